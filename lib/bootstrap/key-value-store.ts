@@ -1,0 +1,25 @@
+/** What a launcher gives a job to start with: each rank's number, and a store that all ranks share. */
+export interface KeyValueStore {
+  /** For messages, such as "PMI-2" or "PMIx". */
+  readonly name: string;
+  readonly jobId: string;
+  readonly rank: number;
+  readonly size: number;
+  /** Publishes a value of any length under this rank. Other ranks can read it after the next fence. */
+  put(name: string, value: Uint8Array): Promise<void>;
+  /** Waits for every rank. */
+  fence(): Promise<void>;
+  get(rank: number, name: string): Promise<Uint8Array>;
+  /** Leaves the launcher, which from then on does not take this process's exit for the job's end. */
+  finalize(): Promise<void>;
+  /** Asks the launcher to end the whole job. */
+  abort(reason: string): void;
+}
+
+/** For a program that has no launcher, and says where it belongs itself. */
+export interface Placement {
+  readonly rank?: number;
+  readonly size?: number;
+  /** Where rank 0 listens: `host:port` or `[IPv6]:port`. */
+  readonly address?: string;
+}
