@@ -51,7 +51,12 @@ const REMEDIES: Record<string, string | undefined> = {
 };
 
 /** Keeps a RingwireError as it is, and gives any other error a code, a context and a remedy. */
-export function toFault(error: unknown, code: ErrorCode, context: string, ranks: readonly number[] = []): Fault {
+export function toFault(
+  error: unknown,
+  code: ErrorCode,
+  context: string,
+  ranks: readonly number[] = [],
+): Fault {
   if (error instanceof RingwireError) return { code: error.code, message: error.message, ranks: error.ranks };
   const remedy = REMEDIES[errnoOf(error) ?? ''] ?? 'Run `ringwire doctor` on that host.';
   return { code, message: `${context}: ${messageOf(error)}. ${remedy}`, ranks };

@@ -33,7 +33,9 @@ export function integer(min: number, max: number): Kind<number> {
     expected: `a whole number from ${min} to ${max}`,
     parse(value) {
       const number = typeof value === 'string' && /^(\d+|0x[\da-f]+)$/i.test(value) ? Number(value) : value;
-      return Number.isInteger(number) && Number(number) >= min && Number(number) <= max ? Number(number) : undefined;
+      return Number.isInteger(number) && Number(number) >= min && Number(number) <= max
+        ? Number(number)
+        : undefined;
     },
   };
 }
@@ -79,7 +81,8 @@ export const names: Kind<readonly string[]> = {
 };
 
 export const portRange: Kind<readonly [first: number, last: number]> = {
-  expected: 'a range such as 15000-17000, clear of the privileged ports (0-1023) and the ephemeral ones (32768-60999)',
+  expected:
+    'a range such as 15000-17000, clear of the privileged ports (0-1023) and the ephemeral ones (32768-60999)',
   parse(value) {
     const ends: unknown = typeof value === 'string' ? value.split(/\s*-\s*/) : value;
     if (!Array.isArray(ends) || ends.length !== 2) return undefined;

@@ -1,0 +1,214 @@
+// Element-wise kernels. Each is written once as a plain loop and compiled for several instruction sets;
+// the loader picks the widest that the processor has.
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "float16.h"
+#include "module.h"
+
+#if defined(__x86_64__) && !defined(RINGWIRE_BASELINE_KERNELS)
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#else
+#define VECTORISED  // NEON is part of every 64-bit Arm.
+#endif
+
+// Arrays either coincide or are apart, so no iteration depends on another.
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+namespace ringwire {
+namespace {
+
+// The numbering of ops, types and flags is that of lib/data-types.ts.
+enum Op { kSum, kProd, kMin, kMax, kAvg, kAnd, kOr, kXor, kOps };
+enum Widths { kWideSource = 1, kWideOperand = 2, kWideResult = 4, kWidthCombinations = 8 };
+
+struct Clamped {
+  uint8_t value;
+};
+
+struct Job {
+  char* target;
+  char* second_target;  // May be null.
+  const char* source;
+  const char* operand;  // Null for a copy.
+  size_t count;
+  double divisor;  // 0 unless this finishes an average.
+};
+
+// Processors disagree on which operand's NaN survives. One NaN makes every op commutative to the bit.
+template <typename T>
+INLINE T Canonical(T value) {
+  return value == value ? value : std::numeric_limits<T>::quiet_NaN();
+}
+
+template <Op op, typename T>
+INLINE T FoldFloats(T a, T b) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  if constexpr (op == kSum || op == kAvg) {
+    return Canonical(a + b);
+  } else if constexpr (op == kProd) {
+    return Canonical(a * b);
+  } else {
+    // Equal values differ at most in the sign of zero, and Math orders -0 below 0.
+    const Bits x = BitCast<Bits>(a), y = BitCast<Bits>(b);
+    const T tie = BitCast<T>(op == kMin ? x | y : x & y);
+    const T low = op == kMin ? a : b, high = op == kMin ? b : a;
+    return a < b ? low : b < a ? high : a == b ? tie : std::numeric_limits<T>::quiet_NaN();
+  }
+}
+
+template <Op op, typename T>
+INLINE T Fold(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return FoldFloats<op>(a, b);
+  } else if constexpr (std::is_same_v<T, Clamped>) {
+    return {static_cast<uint8_t>(std::min<uint16_t>(Fold<op, uint16_t>(a.value, b.value), 255))};
+  } else {
+    // Unsigned, and no narrower than int, so that overflow wraps.
+    using Wrapping = std::common_type_t<std::make_unsigned_t<T>, unsigned>;
+    const Wrapping x = a, y = b;
+    if constexpr (op == kMin) return std::min(a, b);
+    if constexpr (op == kMax) return std::max(a, b);
+    return op == kSum ? x + y : op == kProd ? x * y : op == kAnd ? x & y : op == kOr ? x | y : x ^ y;
+  }
+}
+
+// Stores value(i) in one target or both. The pointers are copied because a store may alias the job.
+template <typename T, typename Value>
+INLINE void Fill(const Job& job, Value value) {
+  T* const first = reinterpret_cast<T*>(job.target);
+  T* const second = reinterpret_cast<T*>(job.second_target);
+  const size_t count = job.count;
+  if (second) {
+    INDEPENDENT for (size_t i = 0; i < count; i++) first[i] = second[i] = value(i);
+  } else {
+    INDEPENDENT for (size_t i = 0; i < count; i++) first[i] = value(i);
+  }
+}
+
+template <Op op, typename T>
+VECTORISED void Reduce(const Job& job) {
+  const T* const a = reinterpret_cast<const T*>(job.source);
+  const T* const b = reinterpret_cast<const T*>(job.operand);
+  if constexpr (op == kAvg) {
+    const T divisor = job.divisor;
+    if (!b) return Fill<T>(job, [=](size_t i) ALWAYS_INLINE { return Canonical(a[i] / divisor); });
+    if (divisor)
+      return Fill<T>(job, [=](size_t i) ALWAYS_INLINE { return Canonical((a[i] + b[i]) / divisor); });
+  }
+  Fill<T>(job, [=](size_t i) ALWAYS_INLINE { return Fold<op>(a[i], b[i]); });
+}
+
+template <typename Half>
+VECTORISED void Widen(float* wide, const char* narrow, size_t count, float scale) {
+  const auto* halves = reinterpret_cast<const uint16_t*>(narrow);
+  INDEPENDENT for (size_t i = 0; i < count; i++) wide[i] = Half::ToFloat(halves[i]) * scale;
+}
+
+template <typename Half>
+VECTORISED void Narrow(const Job& job) {
+  const auto* wide = reinterpret_cast<const float*>(job.source);
+  Fill<uint16_t>(job, [=](size_t i) ALWAYS_INLINE { return Half::FromFloat(wide[i]); });
+}
+
+void Copy(const Job& job) {
+  std::memcpy(job.target, job.source, job.count);
+  if (job.second_target) std::memcpy(job.second_target, job.target, job.count);
+}
+
+// Folds 16-bit floats as float32, a block at a time. `widths` says which arrays are float32 already.
+template <Op op, typename Half>
+void ReduceHalves(const Job& job, int widths) {
+  constexpr size_t kBlock = 1024;
+  alignas(64) float a[kBlock], b[kBlock];
+  const float scale = op == kAvg ? Half::kAverageScale : 1;
+  for (size_t done = 0; done < job.count; done += kBlock) {
+    const size_t count = std::min(kBlock, job.count - done);
+    const auto widened = [&](const char* array, bool wide, float* block) -> const char* {
+      if (!array) return nullptr;
+      if (wide) return array + done * 4;
+      Widen<Half>(block, array + done * 2, count, scale);
+      return reinterpret_cast<char*>(block);
+    };
+    const bool wide_result = widths & kWideResult;
+    char* const result = wide_result ? job.target + done * 4 : reinterpret_cast<char*>(a);
+    const Job block{result,
+                    nullptr,
+                    widened(job.source, widths & kWideSource, a),
+                    widened(job.operand, widths & kWideOperand, b),
+                    count,
+                    job.divisor * scale};
+    if (block.operand || block.divisor) {
+      Reduce<op, float>(block);
+    } else {
+      std::memmove(result, block.source, count * 4);
+    }
+    if (wide_result) continue;
+    char* const second = job.second_target ? job.second_target + done * 2 : nullptr;
+    Narrow<Half>({job.target + done * 2, second, result, nullptr, count, 0});
+  }
+}
+
+using Kernel = void (*)(const Job&, int widths);
+
+template <Op op, typename T>
+constexpr Kernel KernelFor() {
+  constexpr bool half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+  if constexpr (half || std::is_floating_point_v<T> ? op > kAvg : op == kAvg) {
+    return nullptr;
+  } else if constexpr (half) {
+    return ReduceHalves<op, T>;
+  } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T> && op != kMin && op != kMax) {
+    return KernelFor<op, std::make_unsigned_t<T>>();
+  } else {
+    return [](const Job& job, int) { Reduce<op, T>(job); };
+  }
+}
+
+template <typename T, size_t... ops>
+constexpr std::array<Kernel, kOps> KernelsFor(std::index_sequence<ops...>) {
+  return {KernelFor<static_cast<Op>(ops), T>()...};
+}
+
+template <typename... Types>
+constexpr std::array<std::array<Kernel, kOps>, sizeof...(Types)> KernelTable() {
+  return {KernelsFor<Types>(std::make_index_sequence<kOps>())...};
+}
+
+constexpr auto kKernels = KernelTable<int8_t, uint8_t, Clamped, int16_t, uint16_t, int32_t, uint32_t, int64_t,
+                                      uint64_t, float, double, Float16, BFloat16>();
+
+// (target, second target or 0, source, bytes)
+void RunCopy(double* args) {
+  Copy({ToPointer(args[0]), ToPointer(args[1]), ToPointer(args[2]), nullptr,
+        static_cast<size_t>(int64_t(args[3])), 0});
+}
+
+// (target, second target or 0, source, count, operand or 0, kernel, divisor)
+void RunReduce(double* args) {
+  const unsigned kernel = args[5];
+  const Job job{ToPointer(args[0]),
+                ToPointer(args[1]),
+                ToPointer(args[2]),
+                ToPointer(args[4]),
+                static_cast<size_t>(int64_t(args[3])),
+                args[6]};
+  const unsigned type_and_op = kernel / kWidthCombinations;
+  kKernels[type_and_op / kOps][type_and_op % kOps](job, kernel % kWidthCombinations);
+}
+
+}  // namespace
+
+void ExportKernels(Napi::Object exports) {
+  ExportHot<RunCopy>(exports, "copy");
+  ExportHot<RunReduce>(exports, "reduce");
+}
+
+}  // namespace ringwire

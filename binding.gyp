@@ -1,0 +1,26 @@
+{
+  "variables": {
+    # Optional targets are built where their headers exist.
+    "has_verbs": "<!(echo '#include <infiniband/verbs.h>' | ${CXX:-c++} $CPPFLAGS $CXXFLAGS -E -x c++ - >/dev/null 2>&1 && echo 1 || echo 0)",
+  },
+  "target_defaults": {
+    "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
+    "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
+    "cflags_cc!": ["-fno-exceptions", "-fno-rtti"],
+    "cflags_cc": ["-std=gnu++17", "-Wall", "-Wextra", "-fvisibility=hidden"],
+  },
+  "targets": [
+    {
+      "target_name": "ringwire",
+      "sources": [
+        "addon/kernels.cc",
+        "addon/memory.cc",
+        "addon/module.cc",
+        "addon/sockets.cc",
+        "addon/waiting.cc",
+      ],
+      # Fused multiply-adds would round differently from one processor to the next.
+      "cflags_cc": ["-O3", "-ffp-contract=off", "-fno-trapping-math"],
+    },
+  ],
+}

@@ -1,0 +1,90 @@
+import { closest } from 'fastest-levenshtein';
+
+import { RingwireError } from './errors.js';
+import { log } from './log.js';
+import {
+  byteSize,
+  flag,
+  integer,
+  names,
+  oneOf,
+  portRange,
+  type Setting,
+  setting,
+  text,
+} from './setting-kinds.js';
+
+export const TRANSPORTS = ['shm', 'tcp', 'verbs'] as const;
+export type TransportName = (typeof TRANSPORTS)[number];
+
+const milliseconds = integer(1, Number.MAX_SAFE_INTEGER);
+
+/** Each row is an option of `init()` and a variable: `sliceSize` is `RINGWIRE_SLICE_SIZE`. See docs/settings.md. */
+export const SETTINGS = {
+  transport: setting(oneOf(['auto', ...TRANSPORTS]), 'auto', { wire: true }),
+  sliceSize: setting(byteSize(8, 2 ** 24, 8), undefined, { wire: true }),
+  reproducible: setting(flag, false, { wire: true }),
+  timeoutMs: setting(milliseconds, 30 * 60_000),
+  warnAfterMs: setting(milliseconds, 60_000),
+  initTimeoutMs: setting(milliseconds, 10 * 60_000),
+  hostSilenceMs: setting(integer(1000, 3_600_000), 20_000),
+  interfaces: setting(names, undefined),
+  portRange: setting(portRange, undefined),
+  listenBacklog: setting(integer(1, 65535), 1024),
+  hostId: setting(text, undefined),
+  debug: setting(flag, false),
+};
+
+type Table = typeof SETTINGS;
+export type Settings = { readonly [Name in keyof Table]: Table[Name]['fallback'] };
+export type SettingOptions = { readonly [Name in keyof Table]?: Settings[Name] | string };
+
+/** Variables that are not settings. The secret stays out of the table so that nothing prints it. */
+const OTHER_VARIABLES = ['RINGWIRE_SECRET'];
+
+const ROWS = Object.entries<Setting<unknown>>(SETTINGS);
+
+export function variableOf(name: string): string {
+  return `RINGWIRE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+}
+
+const warnedVariables = new Set<string>();
+
+function warnOfUnknownVariables(environment: NodeJS.ProcessEnv): void {
+  const known = [...ROWS.map(([name]) => variableOf(name)), ...OTHER_VARIABLES];
+  for (const variable of Object.keys(environment)) {
+    if (!variable.startsWith('RINGWIRE_') || known.includes(variable) || warnedVariables.has(variable))
+      continue;
+    warnedVariables.add(variable);
+    log(`${variable} is not a setting and has no effect. Did you mean ${closest(variable, known)}?`);
+  }
+}
+
+/** An option wins over its variable. An empty variable counts as unset. */
+export function resolveSettings(options: SettingOptions = {}, environment = process.env): Settings {
+  for (const name of Object.keys(options)) {
+    if (Object.hasOwn(SETTINGS, name)) continue;
+    const nearest = closest(name, Object.keys(SETTINGS));
+    throw new RingwireError('ERR_CONFIG', `init() has no option ${name}. Did you mean ${nearest}?`);
+  }
+  warnOfUnknownVariables(environment);
+  const entries = ROWS.map(([name, { kind, fallback }]) => {
+    const option: unknown = options[name as keyof Table];
+    const given = option ?? (environment[variableOf(name)]?.trim() || undefined);
+    if (given === undefined) return [name, fallback];
+    const value = kind.parse(given);
+    if (value !== undefined) return [name, value];
+    const source = given === option ? `The option ${name}` : variableOf(name);
+    const shown = typeof given === 'string' ? JSON.stringify(given) : String(given as number);
+    throw new RingwireError('ERR_CONFIG', `${source} must be ${kind.expected}, not ${shown}.`);
+  });
+  return Object.fromEntries(entries) as Settings;
+}
+
+/** The settings that ranks must agree on, as text. */
+export function wireSettings(settings: Settings): Record<string, string> {
+  const wire = ROWS.filter(([, row]) => row.wire);
+  return Object.fromEntries(
+    wire.map(([name]) => [name, JSON.stringify(settings[name as keyof Table]) ?? 'unset']),
+  );
+}
