@@ -18,7 +18,7 @@ export function setting<T, F extends T | undefined>(
   fallback: F,
   flags: { wire?: boolean } = {},
 ): Setting<T | (F & undefined)> {
-  return { kind, fallback: fallback as T, ...flags };
+  return { kind, fallback: fallback, ...flags };
 }
 
 export function oneOf<const T extends string>(choices: readonly T[]): Kind<T> {

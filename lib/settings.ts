@@ -75,7 +75,7 @@ export function resolveSettings(options: SettingOptions = {}, environment = proc
     const value = kind.parse(given);
     if (value !== undefined) return [name, value];
     const source = given === option ? `The option ${name}` : variableOf(name);
-    const shown = typeof given === 'string' ? JSON.stringify(given) : String(given as number);
+    const shown = typeof given === 'string' ? JSON.stringify(given) : String(given);
     throw new RingwireError('ERR_CONFIG', `${source} must be ${kind.expected}, not ${shown}.`);
   });
   return Object.fromEntries(entries) as Settings;
