@@ -112,7 +112,12 @@ void SetSocketOption(Call call) {
   Check(call.Env(), "setsockopt", setsockopt(IntAt(call, 0), level, name, &value, sizeof value));
 }
 
+// What a live TCP connection has yet to deliver. 0 for any other socket.
 int UnacknowledgedBytes(Call call) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  if (getsockopt(IntAt(call, 0), IPPROTO_TCP, TCP_INFO, &info, &length) || info.tcpi_state == TCP_CLOSE)
+    return 0;
   int bytes = 0;
   return ioctl(IntAt(call, 0), SIOCOUTQ, &bytes) ? 0 : bytes;
 }

@@ -1,3 +1,5 @@
+import { inspect } from 'node:util';
+
 import { closest } from 'fastest-levenshtein';
 
 import { RingwireError } from './errors.js';
@@ -75,8 +77,7 @@ export function resolveSettings(options: SettingOptions = {}, environment = proc
     const value = kind.parse(given);
     if (value !== undefined) return [name, value];
     const source = given === option ? `The option ${name}` : variableOf(name);
-    const shown = typeof given === 'string' ? JSON.stringify(given) : String(given);
-    throw new RingwireError('ERR_CONFIG', `${source} must be ${kind.expected}, not ${shown}.`);
+    throw new RingwireError('ERR_CONFIG', `${source} must be ${kind.expected}, not ${inspect(given)}.`);
   });
   return Object.fromEntries(entries) as Settings;
 }

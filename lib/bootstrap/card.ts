@@ -1,0 +1,100 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { readFileSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
+
+import { errnoOf, RingwireError } from '../errors.js';
+import { native } from '../native/core.js';
+import { bindEverywhere } from '../net/listener.js';
+import type { Settings } from '../settings.js';
+import { probeVerbs, type VerbsCard } from '../transports/verbs/index.js';
+import { type InterfaceAddress, ownAddresses } from './addresses.js';
+
+/** All that another rank needs to reach this one. Its size does not depend on the job's. */
+export interface Card {
+  /** For messages only. */
+  readonly hostName: string;
+  readonly pid: number;
+  /** Equal where loopback and abstract sockets are shared: one kernel, one network namespace. */
+  readonly machineKey: string;
+  /** Equal for ranks that count as one host: the machine and the `hostId` setting. */
+  readonly hostKey: string;
+  readonly unixName: string;
+  readonly loopbackPort: number;
+  /** Listened on only when the job spans machines. */
+  readonly port: number;
+  readonly addresses: readonly InterfaceAddress[];
+  readonly firstCore: number;
+  readonly cores: number;
+  /** The RDMA ports, or why there are none. */
+  readonly verbs: VerbsCard | string;
+}
+
+/** Bound sockets for the addresses on a card. */
+export interface CardSockets {
+  readonly unix: number;
+  readonly loopback: number;
+  readonly everywhere: number;
+}
+
+function digest(...parts: string[]): string {
+  return createHash('sha256').update(parts.join('\n')).digest('base64url').slice(0, 16);
+}
+
+function bindInRange(range: Settings['portRange']): number {
+  if (!range) return bindEverywhere(0, false);
+  const [first, last] = range;
+  const length = last - first + 1;
+  for (let tried = 0; tried < length; tried++) {
+    try {
+      // Ranks start at different ports, so that they do not all try the same ones.
+      return bindEverywhere(first + ((process.pid + tried) % length), false);
+    } catch (error) {
+      if (errnoOf(error) !== 'EADDRINUSE') throw error;
+    }
+  }
+  throw new RingwireError(
+    'ERR_CONFIG',
+    `Every port of portRange ${first}-${last} is in use on ${hostname()}. Each rank needs one: widen the range.`,
+  );
+}
+
+/** Pushes each socket that it opens to `opened`, for the caller to close if anything fails. */
+export function createCard(settings: Settings, opened: number[]): { card: Card; sockets: CardSockets } {
+  const keep = (socket: number): number => (opened.push(socket), socket);
+  const unixName = `@ringwire-${randomBytes(12).toString('hex')}`;
+  const sockets = {
+    unix: keep(native.bind(unixName, 0, false)),
+    loopback: keep(native.bind('127.0.0.1', 0, false)),
+    everywhere: keep(bindInRange(settings.portRange)),
+  };
+  const machineKey = digest(
+    readFileSync('/proc/sys/kernel/random/boot_id', 'latin1'),
+    readlinkSync('/proc/self/ns/net'),
+  );
+  const cores = native.allowedCores();
+  const card = {
+    hostName: settings.hostId ?? (process.env.NODE_NAME || hostname()),
+    pid: process.pid,
+    machineKey,
+    // Ranks of different users cannot share memory.
+    hostKey: digest(machineKey, settings.hostId ?? '', String(process.geteuid?.())),
+    unixName,
+    loopbackPort: native.localPort(sockets.loopback),
+    port: native.localPort(sockets.everywhere),
+    addresses: ownAddresses(settings.interfaces),
+    firstCore: cores[0],
+    cores: cores.length,
+    verbs: probeVerbs(settings),
+  };
+  return { card, sockets };
+}
+
+/** Whether some host has more of these ranks than cores for them. */
+export function isCrowded(cards: readonly Card[]): boolean {
+  const sharing = new Map<string, number>();
+  return cards.some(({ machineKey, firstCore, cores }) => {
+    const key = `${machineKey} ${firstCore}`;
+    sharing.set(key, (sharing.get(key) ?? 0) + 1);
+    return Number(sharing.get(key)) > cores;
+  });
+}
