@@ -3,7 +3,7 @@ import { input, output, planOf, receive, send } from './steps.js';
 import { doublings, ringNeighbour } from './topology.js';
 
 /**
- * After step s a rank has heard, at first or second hand, from the 2^s ranks before it.
+ * After s steps a rank has heard, directly or not, from the 2^s - 1 ranks before it.
  * Cost: ceil(log p) steps. Hensgen, Finkel and Manber, 1988.
  */
 export function disseminationBarrier({ rank, topology }: Problem): Plan {

@@ -2,7 +2,7 @@ import type { Place, Step } from './plan.js';
 import { lane, step } from './steps.js';
 
 /** Where a fold's last step puts its result. */
-export type Destination = Partial<Pick<Step, 'target' | 'to' | 'completes' | 'lends'>>;
+export type Destination = Partial<Pick<Step, 'target' | 'to' | 'completes' | 'parks'>>;
 
 /** Where a step gets a contributor's value: from that rank or, if it is this one, at `own`. */
 export function valueOf(contributor: number, rank: number, own: Place): Partial<Step> {

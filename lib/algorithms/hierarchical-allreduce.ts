@@ -40,7 +40,8 @@ export function hierarchicalAllreduce({ rank, topology, count }: Problem): Plan 
       const to = hop < lastHop ? carrierOn(1) : NOBODY;
       if (hop <= finishingHop) {
         const contributors = [rank, ...neighbours, ...(hop > 0 ? [carrierOn(-1)] : [])];
-        const destination = hop < finishingHop ? { to } : { target: result, to, completes: size };
+        const parking = contributors.length > 1 ? { target: result, parks: true } : {};
+        const destination = hop < finishingHop ? { ...parking, to } : { target: result, to, completes: size };
         steps.push(...fold(rank, contributors, chunks.input(chunk), length, destination));
       } else {
         steps.push(receiveCopySend(carrierOn(-1), result, to, length));
