@@ -23,4 +23,21 @@
       "cflags_cc": ["-O3", "-ffp-contract=off", "-fno-trapping-math"],
     },
   ],
+  "conditions": [
+    ["has_verbs==1", {
+      "targets": [
+        {
+          "target_name": "ringwire_verbs",
+          "sources": [
+            "addon/verbs_arrays.cc",
+            "addon/verbs_bundle.cc",
+            "addon/verbs_device.cc",
+            "addon/verbs_module.cc",
+            "addon/verbs_path.cc",
+          ],
+          "libraries": ["-libverbs"],
+        },
+      ],
+    }],
+  ],
 }

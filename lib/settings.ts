@@ -15,6 +15,7 @@ import {
   setting,
   text,
 } from './setting-kinds.js';
+import { VERBS_SETTINGS } from './transports/verbs/settings.js';
 
 export const TRANSPORTS = ['shm', 'tcp', 'verbs'] as const;
 export type TransportName = (typeof TRANSPORTS)[number];
@@ -35,6 +36,7 @@ export const SETTINGS = {
   listenBacklog: setting(integer(1, 65535), 1024),
   hostId: setting(text, undefined),
   debug: setting(flag, false),
+  ...VERBS_SETTINGS,
 };
 
 type Table = typeof SETTINGS;

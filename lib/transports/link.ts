@@ -45,6 +45,15 @@ export function writeStamp(words: Int32Array, at: number, stamp: Stamp): void {
   words[at + Header.Digest] = stamp.digest;
 }
 
+/** The places of a link's next incoming slices, in order. */
+export interface Landings {
+  /** Moves to the next slice, and returns whether there is one. */
+  next(): boolean;
+  /** Where its payload may be put from now on, or 0. */
+  readonly address: number;
+  readonly bytes: number;
+}
+
 /**
  * An ordered stream of slices each way between two ranks. Nothing here blocks: a method that returns false
  * is called again later, with the same arguments. A link takes at least LINK_CAPACITY slices that the
@@ -92,6 +101,8 @@ export interface Link {
   arm(): void;
   /** Called after an edge on `descriptor`. */
   wake(descriptor: number): void;
+  /** For a link that can tell its peer where slices go. Called when every earlier slice has been released. */
+  expect?(landings: Landings): void;
   /** Counters of the transport's own, for `comm.stats()`. */
   details?(): Record<string, unknown>;
   /** After this the link touches none of the caller's memory. The socket stays open: the control plane ends it. */
@@ -122,6 +133,8 @@ export interface Prearranged {
 export interface Transport<Held = unknown> {
   /** Makes this rank's half of a link, and the endpoint that the peer needs to reach it. */
   prepare?(terms: LinkTerms): { local: unknown; endpoint: unknown };
+  /** Frees a half from `prepare` that will never be given to `negotiate`. Any thread may call it. */
+  abandon?(local: unknown): void;
   /**
    * On the control thread: agrees on a link over an authenticated connection, which then becomes the
    * link's socket. Once either end has returned, that end may send. It frees what it holds if it fails.
