@@ -55,7 +55,8 @@ export class LinkKeeper {
       this.watcher.expect(true, false);
       this.work(arranged).catch((error: unknown) => {
         const closed = ['EPIPE', 'ECONNRESET'].includes(errnoOf(error) ?? '');
-        if (closed) this.end(Ending.PeerClosed, 'the peer closed it');
+        // Its last notes may open the link, with slices in it, and are acted on first.
+        if (closed) setImmediate(() => this.end(Ending.PeerClosed, 'the peer closed it'));
         else this.fail(messageOf(error));
       });
     });
