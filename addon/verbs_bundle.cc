@@ -20,7 +20,7 @@ class Locked {
     if (index >= bundle_->rails.size()) throw SystemError(call_.Env(), "rail", ERANGE);
     return index;
   }
-  std::unique_ptr<Path>& path() const { return bundle_->rails[RailIndex()].path; }
+  std::shared_ptr<Path>& path() const { return bundle_->rails[RailIndex()].path; }
 
   int Adopt(const char* action, int fd) const {
     bundle_->descriptors.push_back(std::make_unique<Descriptor>(Check(call_.Env(), action, fd)));
@@ -74,22 +74,57 @@ void SilenceBell(Call call) {
   eventfd_read(IntAt(call, 0), &rings);
 }
 
-// createPath(bundle, rail, options)
+// createPath(bundle, rail, options). The lock is not held for the slow part, so the other rails go on.
 Napi::Value CreatePath(Call call) {
-  const Locked bundle(call);
-  if (bundle->closed) throw SystemError(call.Env(), "createPath", ECANCELED);
-  const size_t rail = bundle.RailIndex();
-  bundle.path() =
-      std::make_unique<Path>(call[2].As<Napi::Object>(), *bundle->devices[rail],
+  const auto bundle = Handles::Get<Bundle>(call.Env(), IntAt(call, 0));
+  const size_t rail = Locked(call).RailIndex();
+  auto path =
+      std::make_shared<Path>(call[2].As<Napi::Object>(), *bundle->devices[rail],
                              bundle->rails[rail].channel.get(), bundle->memory.get(), bundle->bytes, rail);
-  return bundle.path()->Describe(call.Env());
+  const Locked locked(call);
+  if (bundle->closed) throw SystemError(call.Env(), "createPath", ECANCELED);
+  locked.path() = std::move(path);
+  return locked.path()->Describe(call.Env());
 }
 
-// connectPath(bundle, rail, route)
-void ConnectPath(Call call) {
-  const Locked bundle(call);
-  if (!bundle.path()) throw SystemError(call.Env(), "connectPath", ECANCELED);
-  bundle.path()->Connect(call[2].As<Napi::Object>());
+// Connects on a thread of the pool, so that a rail with no route holds up nothing else.
+class Connecting : public Napi::AsyncWorker {
+ public:
+  explicit Connecting(Call call)
+      : AsyncWorker(call.Env()),
+        result(call.Env()),
+        route_(call[2].As<Napi::Object>()),
+        bundle_(Handles::Get<Bundle>(call.Env(), IntAt(call, 0))),
+        path_(Locked(call).path()) {}
+
+  const Napi::Promise::Deferred result;
+
+ private:
+  void Execute() override {
+    error_ = path_ ? path_->Connect(route_) : ECANCELED;
+    // If the path has been stopped meanwhile, this destroys it.
+    const std::lock_guard lock(bundle_->mutex);
+    path_.reset();
+  }
+
+  void OnOK() override {
+    if (error_)
+      result.Reject(SystemError(Env(), "ibv_modify_qp", error_).Value());
+    else
+      result.Resolve(Env().Undefined());
+  }
+
+  const Route route_;
+  const std::shared_ptr<Bundle> bundle_;
+  std::shared_ptr<Path> path_;
+  int error_ = 0;
+};
+
+// connectPath(bundle, rail, route): a promise.
+Napi::Value ConnectPath(Call call) {
+  auto* work = new Connecting(call);  // It deletes itself.
+  work->Queue();
+  return work->result.Promise();
 }
 
 // stopPath(bundle, rail)

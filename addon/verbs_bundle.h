@@ -11,7 +11,7 @@ namespace ringwire {
 struct Bundle : Resource {
   struct Rail {
     Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel;
-    std::unique_ptr<Path> path;
+    std::shared_ptr<Path> path;
   };
 
   std::unique_ptr<char, std::function<void(char*)>> memory;

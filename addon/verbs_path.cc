@@ -60,9 +60,8 @@ Napi::Object Path::Describe(Napi::Env env) const {
   return result;
 }
 
-void Path::Connect(Napi::Object route) {
-  const Napi::Env env = route.Env();
-  ibv_qp_attr next{};
+Route::Route(Napi::Object route) {
+  ibv_qp_attr& next = attributes;
   next.path_mtu = static_cast<ibv_mtu>(__builtin_ctz(Field(route, "mtu")) - 7);
   next.rq_psn = Field(route, "remotePsn");
   next.sq_psn = Field(route, "psn");
@@ -79,20 +78,28 @@ void Path::Connect(Napi::Object route) {
   next.ah_attr.grh.traffic_class = Field(route, "trafficClass");
   next.ah_attr.grh.hop_limit = 255;
   if (inet_pton(AF_INET6, route.Get("gid").ToString().Utf8Value().c_str(), &next.ah_attr.grh.dgid) != 1) {
-    throw SystemError(env, "gid", EINVAL);
+    throw SystemError(route.Env(), "gid", EINVAL);
   }
+  const auto list = route.Get("numbers").As<Napi::Array>();
+  for (uint32_t index = 0; index < list.Length(); index++)
+    numbers.push_back(list.Get(index).As<Napi::Number>());
+}
+
+int Path::Connect(const Route& route) {
   constexpr int kToReceive = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
   constexpr int kToSend = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                           IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
-  const auto numbers = route.Get("numbers").As<Napi::Array>();
-  for (uint32_t index = 0; index < pairs_.size(); index++) {
-    next.dest_qp_num = numbers.Get(index).As<Napi::Number>();
+  if (route.numbers.size() != pairs_.size()) return EINVAL;
+  ibv_qp_attr next = route.attributes;
+  for (size_t index = 0; index < pairs_.size(); index++) {
+    next.dest_qp_num = route.numbers[index];
     next.qp_state = IBV_QPS_RTR;
-    Succeeded(env, "ibv_modify_qp to RTR", ibv_modify_qp(pairs_[index].get(), &next, kToReceive));
+    if (const int error = ibv_modify_qp(pairs_[index].get(), &next, kToReceive)) return error;
     next.qp_state = IBV_QPS_RTS;
-    Succeeded(env, "ibv_modify_qp to RTS", ibv_modify_qp(pairs_[index].get(), &next, kToSend));
+    if (const int error = ibv_modify_qp(pairs_[index].get(), &next, kToSend)) return error;
   }
+  return 0;
 }
 
 void Path::Post(size_t queue_pair, const Write* writes, size_t count) {

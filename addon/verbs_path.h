@@ -32,6 +32,13 @@ struct Write {
   double source, bytes, local_key, target, remote_key, immediate;
 };
 
+// The way to the peer's queue pairs.
+struct Route {
+  explicit Route(Napi::Object route);
+  ibv_qp_attr attributes{};
+  std::vector<uint32_t> numbers;
+};
+
 class Path {
  public:
   Path(Napi::Object options, const Device& device, ibv_comp_channel* channel, char* memory, size_t bytes,
@@ -40,7 +47,8 @@ class Path {
   uint32_t generation() const { return generation_; }
   // The queue pairs' numbers and the memory's keys.
   Napi::Object Describe(Napi::Env env) const;
-  void Connect(Napi::Object route);
+  // Returns an errno. On RoCE it waits for the neighbour's address, for a second if there is none.
+  int Connect(const Route& route);
   // Posts a chain, of which only the last is signalled.
   void Post(size_t queue_pair, const Write* writes, size_t count);
   void Poll();

@@ -65,7 +65,7 @@ export interface Verbs extends Addon {
   addSocket(bundle: number, fd: number): number;
   silenceBell(bell: number): void;
   createPath(bundle: number, rail: number, shape: PathShape): NativePath;
-  connectPath(bundle: number, rail: number, route: PathRoute): void;
+  connectPath(bundle: number, rail: number, route: PathRoute): Promise<void>;
   stopPath(bundle: number, rail: number): void;
   post(
     bundle: number,

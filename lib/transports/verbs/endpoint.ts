@@ -4,14 +4,14 @@ import { errnoOf, messageOf } from '../../errors.js';
 import { ibverbs, type NativeBundle, type NativePath, type PathShape } from '../../native/verbs.js';
 import type { LinkTerms } from '../link.js';
 import { addressPort, type CardPort, type ChosenPort, pairPorts } from './choice.js';
-import { explainRegistration } from './explain.js';
+import { explainProof, explainRegistration, partitionConflict } from './explain.js';
 import { Limit, memoryBytes } from './layout.js';
 import { portName, readPort } from './ports.js';
 import { wishesOf } from './probe.js';
 import { serviceOf } from './service.js';
 
-/** The most that the hardware's three bits allow. */
-const HARDWARE_RETRIES = 7;
+/** One less than the most, which Soft-RoCE takes to mean for ever. */
+const HARDWARE_RETRIES = 6;
 
 /** One end of a path: all that the other end needs to write to it. */
 export interface Endpoint {
@@ -118,20 +118,22 @@ export class PathBuilder {
     return { endpoint, localKey, depth };
   }
 
-  connect(own: Endpoint, peer: Endpoint): void {
+  /** Returns why it failed, if it did. */
+  async connect(own: Endpoint, peer: Endpoint): Promise<string | undefined> {
     const { settings } = this.terms;
     const { serviceLevel, trafficClass } = serviceOf(settings);
     const subnetOf = ({ gid }: Endpoint): string => gid.split('::')[0].split(':', 4).join();
     // Inside an InfiniBand subnet a LID is enough, and only a global header has a traffic class.
     const global = own.network !== 'InfiniBand' || trafficClass !== 0 || subnetOf(own) !== subnetOf(peer);
     try {
-      ibverbs().connectPath(this.bundle.handle, this.rail, {
+      await ibverbs().connectPath(this.bundle.handle, this.rail, {
         ...{ port: this.port.port, gidIndex: own.gidIndex, psn: own.psn, global, serviceLevel, trafficClass },
         ...{ numbers: peer.numbers, lid: peer.lid, gid: peer.gid, remotePsn: peer.psn },
         ...{ mtu: Math.min(own.mtu, peer.mtu), timeout: settings.ackTimeout, retries: HARDWARE_RETRIES },
       });
+      return partitionConflict(own, peer);
     } catch (error) {
-      throw new Error(`there is no route: ${messageOf(error)}`, { cause: error });
+      return explainProof(own, peer, `there is no route: ${messageOf(error)}`);
     }
   }
 

@@ -3,7 +3,7 @@ import { ibverbs } from '../../native/verbs.js';
 import { Adapter, type AdapterUser } from './adapter.js';
 import type { Tenant } from './endpoint-store.js';
 import { type Endpoint, leads, type OwnEndpoint, PathBuilder } from './endpoint.js';
-import { describeStatus, explainProof, partitionConflict } from './explain.js';
+import { describeStatus, explainProof } from './explain.js';
 import { immediate, Native, nativeWord, Path, pathWord, Region, SLOTS, Word } from './layout.js';
 import type { LinkKeeper } from './link-keeper.js';
 import type { CardPort } from './choice.js';
@@ -131,22 +131,14 @@ export class PathKeeper implements AdapterUser, Tenant {
     if (answer.failure !== undefined || !peer) return answer.failure ?? 'the peer sent no endpoint';
 
     const failure =
-      (await this.agree(this.connect(own.endpoint, peer))) ?? (await this.agree(await this.prove(own, peer)));
+      (await this.agree(await this.builder.connect(own.endpoint, peer))) ??
+      (await this.agree(await this.prove(own, peer)));
     if (failure !== undefined) return failure;
     this.set(Path.LocalKey, own.localKey);
     this.set(Path.RemoteKey, peer.remoteKey);
     this.set(Path.Depth, own.depth);
     new Float64Array(this.link.words.buffer)[pathWord(this.rail, Path.RemoteAddress) / 2] = peer.address;
     return undefined;
-  }
-
-  private connect(own: Endpoint, peer: Endpoint): string | undefined {
-    try {
-      this.builder.connect(own, peer);
-      return partitionConflict(own, peer);
-    } catch (error) {
-      return explainProof(own, peer, messageOf(error));
-    }
   }
 
   private async prove({ endpoint, localKey }: OwnEndpoint, peer: Endpoint): Promise<string | undefined> {
