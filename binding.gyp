@@ -16,6 +16,8 @@
         "addon/kernels.cc",
         "addon/memory.cc",
         "addon/module.cc",
+        "addon/pmi2.cc",
+        "addon/process.cc",
         "addon/sockets.cc",
         "addon/waiting.cc",
       ],

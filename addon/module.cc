@@ -11,6 +11,8 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   Handles::ExportTo(exports);
   ExportKernels(exports);
   ExportMemory(exports);
+  ExportPmi2(exports);
+  ExportProcess(exports);
   ExportSockets(exports);
   ExportWaiting(exports);
   return exports;

@@ -23,6 +23,8 @@ void ExportHot(Napi::Object exports, const char* name) {
 
 void ExportKernels(Napi::Object exports);
 void ExportMemory(Napi::Object exports);
+void ExportPmi2(Napi::Object exports);
+void ExportProcess(Napi::Object exports);
 void ExportSockets(Napi::Object exports);
 void ExportWaiting(Napi::Object exports);
 

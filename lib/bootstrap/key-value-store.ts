@@ -1,3 +1,5 @@
+import { RingwireError } from '../errors.js';
+
 /** What a launcher gives a job to start with: each rank's number, and a store that all ranks share. */
 export interface KeyValueStore {
   /** For messages, such as "PMI-2" or "PMIx". */
@@ -22,4 +24,9 @@ export interface Placement {
   readonly size?: number;
   /** Where rank 0 listens: `host:port` or `[IPv6]:port`. */
   readonly address?: string;
+}
+
+export function missingValue(rank: number, name: string): RingwireError {
+  const message = `Rank ${rank} published no ${name}. Check that every rank runs the same version of ringwire.`;
+  return new RingwireError('ERR_BOOTSTRAP', message, [rank]);
 }
