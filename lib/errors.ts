@@ -50,6 +50,11 @@ const REMEDIES: Record<string, string | undefined> = {
   ENOMEM: 'Free some memory, or raise its limit (ulimit -v, or the cgroup).',
 };
 
+/** Whether this process has run out of descriptors or memory. */
+export function isShortage(error: unknown): boolean {
+  return Object.hasOwn(REMEDIES, errnoOf(error) ?? '');
+}
+
 /** Keeps a RingwireError as it is, and gives any other error a code, a context and a remedy. */
 export function toFault(
   error: unknown,

@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 
 import { closest } from 'fastest-levenshtein';
 
+import { ALGORITHM_NAMES } from './algorithms/select.js';
 import { RingwireError } from './errors.js';
 import { log } from './log.js';
 import {
@@ -25,6 +26,7 @@ const milliseconds = integer(1, Number.MAX_SAFE_INTEGER);
 /** Each row is an option of `init()` and a variable: `sliceSize` is `RINGWIRE_SLICE_SIZE`. See docs/settings.md. */
 export const SETTINGS = {
   transport: setting(oneOf(['auto', ...TRANSPORTS]), 'auto', { wire: true }),
+  algorithm: setting(oneOf(ALGORITHM_NAMES), undefined, { wire: true }),
   sliceSize: setting(byteSize(8, 2 ** 24, 8), undefined, { wire: true }),
   reproducible: setting(flag, false, { wire: true }),
   timeoutMs: setting(milliseconds, 30 * 60_000),

@@ -47,6 +47,11 @@ export class Connection {
     native.setSocketOption(this.fd, 'keepAlive', 1);
   }
 
+  /** Undoes that for a socket that carries data: a peer that is slow to read would count as silent. */
+  tolerateBackPressure(): void {
+    if (!this.unix) native.setSocketOption(this.fd, 'userTimeoutMs', 0);
+  }
+
   async established(): Promise<void> {
     await this.ready('wakeWriter');
     this.checkOpen();

@@ -82,8 +82,10 @@ export interface Link {
   peek(bytes: number, landing: number): boolean;
   /** Whether the payload is here. The caller has checked the header. */
   fetch(landing: number): boolean;
-  /** Ends the use of a fetched slice. False, for good, if the sender took lent data back while it was read. */
-  release(): boolean;
+  /** After the payload has been read: true, for good, if it was lent and the sender took it back meanwhile. */
+  isRevoked(): boolean;
+  /** Ends the use of a fetched slice. */
+  release(): void;
 
   /** Whether there is room for a slice. */
   reserve(bytes: number): boolean;

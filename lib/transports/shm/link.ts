@@ -100,11 +100,13 @@ export class SharedMemoryLink implements Link {
     return true;
   }
 
-  release(): boolean {
-    const words = this.inbox;
-    const lent = this.returned === Where.Lent;
+  isRevoked(): boolean {
     // A read-modify-write, so that the reads of the payload cannot move past it.
-    if (lent && Atomics.or(words, this.theirs + Block.Closed, 0) !== 0) return false;
+    return this.returned === Where.Lent && Atomics.or(this.inbox, this.theirs + Block.Closed, 0) !== 0;
+  }
+
+  release(): void {
+    const lent = this.returned === Where.Lent;
     if (this.held !== Pool.None) {
       if (this.hottest === this.coldest) this.collect();
       if (this.hottest !== this.coldest) this.keepHeldSlot();
@@ -115,7 +117,6 @@ export class SharedMemoryLink implements Link {
     this.inboxAt = this.theirs + Block.Ring + (released & (Block.Entries - 1)) * Block.EntryWords;
     if (lent || (released & (Limit.ReleaseBatch - 1)) === 0)
       this.publish(this.mine + Block.Released, released);
-    return true;
   }
 
   reserve(bytes: number): boolean {

@@ -61,9 +61,12 @@ export class TcpLink implements Link {
     return this.read === Header.Bytes + bytes;
   }
 
-  release(): boolean {
+  isRevoked(): boolean {
+    return false;
+  }
+
+  release(): void {
     this.read = 0;
-    return true;
   }
 
   reserve(): boolean {

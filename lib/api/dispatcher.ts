@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+import { messageOf, RingwireError } from '../errors.js';
+import { type GroupSpec, partyOf } from '../group-spec.js';
+import type { Runner } from '../runner.js';
+import { Kind, nameOf } from '../signature.js';
+import { type Describe, pairUp, recv, send } from './calls.js';
+import { Request, show } from './request.js';
+
+/** How long `close()` waits for sends that no receive has matched yet. */
+const UNMATCHED_SEND_MS = 5000;
+
+function outcomeOf(request: Request): unknown {
+  if (request.error !== undefined) throw request.error;
+  return request.finish === undefined ? request.result : request.finish(request);
+}
+
+/** Takes a communicator's calls from their arguments to their results, blocking or awaited. */
+export class Dispatcher {
+  private spare: Request | undefined = undefined;
+  private readonly pending = new Map<Request, Promise<unknown>>();
+  private closing = false;
+
+  constructor(
+    private readonly spec: GroupSpec,
+    private readonly runner: Runner,
+  ) {}
+
+  block(describe: Describe, data: unknown, options: unknown, peer?: unknown): unknown {
+    const request = this.spare ?? this.newRequest(false);
+    this.spare = undefined;
+    this.prepare(request, describe, data, options, peer);
+    this.runner.submit(request);
+    this.runner.block(request);
+    const result = outcomeOf(request);
+    request.reset();
+    this.spare = request;
+    return result;
+  }
+
+  start(describe: Describe, data: unknown, options: unknown, peer?: unknown): Promise<unknown> {
+    try {
+      const request = this.newRequest(true);
+      this.prepare(request, describe, data, options, peer);
+      return this.launch(request);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  blockOnExchange(data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): unknown {
+    const halves = this.prepareExchange(false, data, to, out, from, options);
+    for (const half of halves) this.runner.submit(half);
+    for (const half of halves) this.runner.block(half);
+    return halves.map(outcomeOf)[1];
+  }
+
+  async startExchange(data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): Promise<unknown> {
+    const halves = this.prepareExchange(true, data, to, out, from, options);
+    return (await Promise.all(halves.map(async (half) => this.launch(half))))[1];
+  }
+
+  abort(reason: unknown): void {
+    const { rank } = this.spec;
+    const why = typeof reason === 'string' || reason instanceof Error ? messageOf(reason) : show(reason);
+    const message = `The communicator was aborted by ${nameOf(partyOf(this.spec, rank))}: ${why}`;
+    this.runner.fail({ code: 'ERR_ABORTED', message, ranks: [rank] });
+  }
+
+  checkOpen(): void {
+    if (this.closing) throw new RingwireError('ERR_CLOSED', 'The communicator is closed.', [this.spec.rank]);
+  }
+
+  /** Lets the collectives already made finish, and sends for a while. Receives that are still pending then reject. */
+  async close(): Promise<void> {
+    this.closing = true;
+    const settling = (wanted: (kind: Kind) => boolean): Promise<unknown> =>
+      Promise.allSettled([...this.pending].filter(([{ kind }]) => wanted(kind)).map(([, promise]) => promise));
+    await settling((kind) => kind < Kind.Send);
+    await Promise.race([settling((kind) => kind === Kind.Send), sleep(UNMATCHED_SEND_MS, undefined, { ref: false })]);
+    await this.runner.close();
+  }
+
+  private newRequest(awaited: boolean): Request {
+    const { rank, members, settings } = this.spec;
+    return new Request(rank, members.length, settings.timeoutMs, awaited);
+  }
+
+  private prepare(request: Request, describe: Describe, data: unknown, options: unknown, peer: unknown): void {
+    this.checkOpen();
+    try {
+      describe(request, data, options, peer);
+    } catch (error) {
+      if (request.kind < Kind.Send) this.useUpNumber();
+      throw error;
+    }
+  }
+
+  /** So that this rank's next collective cannot pair with its peers' present one. */
+  private useUpNumber(): void {
+    const refused = this.newRequest(true);
+    refused.kind = Kind.Refused;
+    this.runner.submit(refused);
+    this.runner.drive(refused);
+  }
+
+  private prepareExchange(awaited: boolean, data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): Request[] {
+    const [sending, receiving] = [this.newRequest(awaited), this.newRequest(awaited)];
+    this.prepare(sending, send, data, options, to);
+    this.prepare(receiving, recv, out, options, from);
+    pairUp(sending, receiving);
+    return [sending, receiving];
+  }
+
+  private launch(request: Request): Promise<unknown> {
+    if (request.signal?.aborted) this.abort(request.signal.reason);
+    this.runner.submit(request);
+    this.runner.drive(request);
+    return request.settled ? Promise.resolve(outcomeOf(request)) : this.promise(request);
+  }
+
+  private promise(request: Request): Promise<unknown> {
+    const { signal } = request;
+    const onAbort = (): void => this.abort(signal!.reason);
+    signal?.addEventListener('abort', onAbort);
+    const promise = new Promise((resolve, reject: (error: unknown) => void) => {
+      request.onSettled = () => {
+        this.pending.delete(request);
+        signal?.removeEventListener('abort', onAbort);
+        try {
+          resolve(outcomeOf(request));
+        } catch (error) {
+          reject(error);
+        }
+      };
+    });
+    this.pending.set(request, promise);
+    return promise;
+  }
+}

@@ -1,0 +1,31 @@
+import { Packr } from 'msgpackr';
+
+export const MAX_OBJECT_BYTES = 256 * 2 ** 20;
+
+const packr = new Packr({
+  structuredClone: true,
+  useBigIntExtension: true,
+  // msgpackr would turn a function into undefined.
+  writeFunction: () => {
+    throw new TypeError('it holds a function');
+  },
+} as ConstructorParameters<typeof Packr>[0]);
+
+export function packObject(value: unknown): Uint8Array {
+  let packed: Uint8Array;
+  try {
+    packed = packr.pack(value);
+  } catch (cause) {
+    throw new TypeError(`The value cannot be sent: ${(cause as Error).message}.`, { cause });
+  }
+  // msgpackr keeps its buffer, at the largest size it has needed.
+  if (packed.length > 2 ** 20) packr.useBuffer(Buffer.allocUnsafeSlow(8192));
+  if (packed.length <= MAX_OBJECT_BYTES) return packed;
+  throw new RangeError(
+    `The value packs to ${packed.length} bytes, past the limit of ${MAX_OBJECT_BYTES}. Send large arrays with the array calls.`,
+  );
+}
+
+export function unpackObject(packed: Uint8Array): unknown {
+  return packr.unpack(Buffer.from(packed.buffer, packed.byteOffset, packed.length));
+}

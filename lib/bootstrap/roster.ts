@@ -1,0 +1,14 @@
+/**
+ * How every rank gets every card without each reading them all from the launcher's store: rank 0 reads them,
+ * and they go down a tree of control connections.
+ */
+const FAN_OUT = 8;
+
+export function parentOf(member: number): number {
+  return Math.floor((member - 1) / FAN_OUT);
+}
+
+/** The cards that a member reads from the store. */
+export function cardsToRead(member: number, size: number): number[] {
+  return member === 0 ? Array.from({ length: size - 1 }, (_, index) => index + 1) : [parentOf(member)];
+}

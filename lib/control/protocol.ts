@@ -1,0 +1,97 @@
+/** What the engine, the main thread and other ranks say to a rank's control thread. */
+import type { Card, CardSockets } from '../bootstrap/card.js';
+import type { Fault } from '../errors.js';
+import type { Channel, GroupSpec } from '../group-spec.js';
+import type { Settings, TransportName } from '../settings.js';
+import type { Prearranged, Stamp } from '../transports/link.js';
+
+/** How often the engine reports a task that is not moving. */
+export const TICK_MS = 50;
+/** How long ranks have to say where they are, once a call is overdue. */
+export const SURVEY_MS = 500;
+/** How long a closing rank waits for peers to take what it has sent. */
+export const DRAIN_MS = 10_000;
+
+export interface Wait {
+  readonly group: string;
+  /** Undefined for a message. */
+  readonly call: number | undefined;
+  readonly description: string;
+  /** The ranks that it waits on directly. */
+  readonly peers: readonly number[];
+  readonly ms: number;
+}
+
+export type EngineToControl =
+  | { is: 'open'; spec: GroupSpec; history: Int32Array; prearranged: ReadonlyMap<number, Prearranged> | undefined }
+  | { is: 'link'; group: string; peer: number; channel: Channel }
+  | { is: 'ended'; group: string; peer: number; reason: string }
+  | { is: 'stalled'; wait: Wait; warn: boolean }
+  | { is: 'overdue'; wait: Wait }
+  // After either of these, the engine no longer uses the group's sockets.
+  | { is: 'fail'; group: string; fault: Fault }
+  | { is: 'close'; group: string };
+
+export type ControlToEngine =
+  | { is: 'linked'; group: string; peer: number; channel: Channel; transport: TransportName; socket: number; held: unknown }
+  | { is: 'failed'; group: string; fault: Fault };
+
+export interface Enrolment {
+  readonly member: number;
+  readonly size: number;
+  readonly secret: Uint8Array;
+  readonly settings: Settings;
+  readonly sockets: CardSockets;
+  /** The cards known so far: this rank's and its parent's, or on rank 0 all of them. */
+  readonly cards: ReadonlyMap<number, Card>;
+}
+
+/** What the main thread asks of the control thread. */
+export interface ControlMethods {
+  /** Starts listening, and returns every member's card. */
+  enrol(enrolment: Enrolment): Promise<Card[]>;
+  /** Resolves once the sockets of a closed group are gone. */
+  drained(group: string): Promise<void>;
+  /** Says goodbye, and then sets `done[0]`. `failure` says why this is not a clean exit. */
+  leave(failure: string | undefined, done: Int32Array): Promise<void>;
+}
+
+/** Where a rank is in one communicator. */
+export interface Status {
+  readonly state: 'unopened' | 'open' | 'closed' | 'exited';
+  readonly fault: Fault | undefined;
+  /** Oldest first. */
+  readonly calls: readonly Stamp[];
+  /** Whether it waits in a collective of this communicator. */
+  readonly stalled: boolean;
+  /** The members that it waits on, in any communicator. */
+  readonly waitsOn: readonly number[];
+}
+
+/** What one rank asks of another. */
+export interface PeerMethods {
+  roster(): Promise<Card[]>;
+  status(group: string): Status;
+  /** Of two members, the lower always dials, so that they never open a link twice. */
+  dialLink(group: string, channel: Channel): Promise<void>;
+}
+
+/** News for every rank. Each passes it on once, over all of its connections. */
+export type Notice = { is: 'lost'; member: number; reason: string } | { is: 'failed'; group: string; fault: Fault };
+
+/** The first message on a connection. With `link` it becomes a link's socket; without, a control connection. */
+export interface Hello {
+  readonly member: number;
+  readonly link?: { readonly group: string; readonly channel: Channel; readonly settings: Record<string, string> };
+}
+
+/** How a call across threads or ranks turned out. */
+export type Outcome = { result: unknown } | { error: { message: string; code: string | undefined; ranks?: readonly number[] } };
+
+export type Envelope =
+  | { is: 'ask'; id: number; method: keyof PeerMethods; params: unknown[] }
+  | { is: 'answer'; id: number; outcome: Outcome }
+  | { is: 'notice'; notice: Notice }
+  // A rank with no open communicator owes nobody anything, however it ends.
+  | { is: 'state'; engaged: boolean }
+  | { is: 'goodbye'; statuses: [group: string, Status][] };

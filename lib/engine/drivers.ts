@@ -1,0 +1,146 @@
+/** The ways to wait for the engine. Each spins briefly, and then sleeps on the engine's poller. */
+import { native, type Watcher } from '../native/core.js';
+import { Kind } from '../signature.js';
+import type { Call } from './call.js';
+import type { Engine } from './engine.js';
+
+const { yieldCore } = native;
+
+const enum Spin {
+  /** Reading the clock costs as much as a pass. */
+  PassesPerBurst = 64,
+  CallsPerClockReading = 32,
+}
+
+/** Longer than it takes a peer to wake, or two ranks would fall into waking each other on every slice. */
+const SPIN_MS = 1;
+/** How long awaited calls may keep the event loop from turning: while waiting, and while moving. */
+const IDLE_TURN_MS = 0.1;
+const BUSY_TURN_MS = 4;
+
+/** Advances a few times, or until `call` (with none, every call) has settled. Returns whether anything moved. */
+function burst(engine: Engine, call: Call | undefined): boolean {
+  let moves = 0;
+  for (let passes = 0; passes < Spin.PassesPerBurst && moves < 8; passes++) {
+    if (engine.advance()) {
+      moves++;
+      if (call === undefined ? engine.active.length === 0 : call.settled) break;
+    } else if (engine.crowded) {
+      yieldCore();
+      passes += 15;
+    }
+  }
+  return moves > 0;
+}
+
+/** Returns when a submitted call has settled. Other pending calls move meanwhile. */
+export function block(engine: Engine, call: Call): void {
+  if (!call.settled) burst(engine, call);
+  if (!call.settled) keepBlocking(engine, call);
+}
+
+function keepBlocking(engine: Engine, call: Call): void {
+  let lastMove = performance.now();
+  engine.watchdog.startClock(call, lastMove);
+  while (!call.settled) {
+    const moved = burst(engine, call);
+    const now = performance.now();
+    if (moved) {
+      lastMove = now;
+      engine.watchdog.check(now);
+    } else if (now - lastMove > SPIN_MS) {
+      const sleepMs = engine.prepareToSleep();
+      if (sleepMs > 0) engine.wake(sleepMs);
+      else lastMove = now;
+    }
+  }
+}
+
+/** Moves awaited calls from the event loop, and keeps the loop alive while there are any. */
+export class EventLoopDriver {
+  private readonly watcher: Watcher;
+  private timer: NodeJS.Timeout | undefined;
+  private microtaskQueued = false;
+  /** Whether the event loop has not turned since `heldSince`. An immediate is then on its way. */
+  private holding = false;
+  private heldSince = 0;
+  private lastMove = 0;
+  private calls = 0;
+
+  constructor(private readonly engine: Engine) {
+    this.watcher = new native.Watcher(engine.poller, this.onWake);
+  }
+
+  /** Takes up the pending calls again, after something else has moved them and used up their edges. */
+  resume(): void {
+    if (!this.holding) this.hold();
+  }
+
+  /** Sees a submitted call through. It may have settled when this returns. */
+  drive(call: Call): void {
+    const { engine } = this;
+    this.resume();
+    // A loop of calls that each finish at once would otherwise starve timers and I/O.
+    const yielding = ++this.calls % Spin.CallsPerClockReading === 0 && performance.now() - this.heldSince > BUSY_TURN_MS;
+    if (!yielding && !call.settled) {
+      // A message's partner is often this rank's very next call, so it is not waited for here.
+      if (call.kind < Kind.Send && engine.active.length === 1) burst(engine, call);
+      else engine.advance();
+    }
+    if (call.settled) return;
+    this.lastMove = performance.now();
+    engine.watchdog.startClock(call, this.lastMove);
+    if (yielding || this.microtaskQueued) return;
+    this.microtaskQueued = true;
+    void Promise.resolve().then(this.onMicrotask);
+  }
+
+  private hold(): void {
+    this.holding = true;
+    this.heldSince = performance.now();
+    setImmediate(this.onTurn);
+  }
+
+  /** Advances until a call settles or the event loop is owed a turn. */
+  private spin(): void {
+    const { engine } = this;
+    const settledBefore = engine.settledCalls;
+    const start = performance.now();
+    for (let now = start; engine.active.length > 0 && engine.settledCalls === settledBefore; now = performance.now()) {
+      if (now - this.heldSince > BUSY_TURN_MS || now - Math.max(start, this.lastMove) > IDLE_TURN_MS) return;
+      if (burst(engine, undefined)) this.lastMove = now;
+    }
+  }
+
+  private readonly onMicrotask = (): void => {
+    this.microtaskQueued = false;
+    this.spin();
+  };
+
+  private readonly onTurn = (): void => {
+    const { engine } = this;
+    this.holding = false;
+    clearTimeout(this.timer);
+    this.watcher.expect(false, false);
+    if (engine.active.length === 0) return;
+    const now = performance.now();
+    if (engine.advance()) this.lastMove = now;
+    if (now - this.lastMove > SPIN_MS) {
+      const sleepMs = engine.prepareToSleep();
+      if (sleepMs > 0) {
+        this.watcher.expect(true, false);
+        this.timer = setTimeout(this.onWake, sleepMs);
+        return;
+      }
+      this.lastMove = now;
+    }
+    engine.watchdog.check(now);
+    this.hold();
+    this.spin();
+  };
+
+  private readonly onWake = (): void => {
+    this.engine.wake(0);
+    if (!this.holding) this.onTurn();
+  };
+}

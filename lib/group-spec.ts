@@ -1,0 +1,52 @@
+import type { Card } from './bootstrap/card.js';
+import type { Settings } from './settings.js';
+import type { Party } from './signature.js';
+import { chooseTransport } from './transports/index.js';
+import type { LinkTerms } from './transports/link.js';
+
+/**
+ * A communicator as plain data, for the engine and the control thread. A member is a process, numbered once
+ * for the whole job; its rank is its place in one communicator.
+ */
+export interface GroupSpec {
+  /** The same on every rank, and never used again: a communicator made after a failure has a new one. */
+  readonly id: string;
+  readonly rank: number;
+  /** By rank. */
+  readonly members: readonly number[];
+  readonly cards: readonly Card[];
+  readonly settings: Settings;
+  readonly slotBytes: number;
+  /** The number of its first collective: 0 where `init()` makes that one itself. */
+  readonly firstCall: number;
+  readonly heapFile: number;
+  readonly heapBounds: Float64Array;
+}
+
+/** Collectives and messages have links of their own, so neither can hold up the other. */
+export const enum Channel {
+  Collectives,
+  Messages,
+}
+
+export function partyOf(spec: GroupSpec, rank: number): Party {
+  return { rank, hostName: spec.cards[rank].hostName };
+}
+
+export function termsWith(spec: GroupSpec, peer: number): LinkTerms {
+  const { slotBytes, settings, cards, heapFile, heapBounds } = spec;
+  return { slotBytes, settings, self: cards[spec.rank], peer: cards[peer], heapFile, heapBounds };
+}
+
+export function usesOnlySharedMemory(settings: Settings, cards: readonly Card[]): boolean {
+  return cards.every((card) => chooseTransport(settings, cards[0], card) === 'shm');
+}
+
+/**
+ * A slice should stay in the core's cache through shared memory, and pay for its system call on a network.
+ * Larger groups have more links, so they get smaller slots.
+ */
+export function chooseSlotBytes(settings: Settings, cards: readonly Card[]): number {
+  const largest = usesOnlySharedMemory(settings, cards) ? 64 * 1024 : 256 * 1024;
+  return settings.sliceSize ?? largest / (cards.length <= 8 ? 1 : cards.length <= 32 ? 2 : 4);
+}

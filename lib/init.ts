@@ -1,0 +1,50 @@
+import { joinJob } from './bootstrap/join.js';
+import type { Placement } from './bootstrap/key-value-store.js';
+import { Communicator } from './communicator.js';
+import type { Job } from './job.js';
+import { log } from './log.js';
+import { resolveSettings, type SettingOptions } from './settings.js';
+import { unmetTransport } from './transports/index.js';
+
+export type InitOptions = SettingOptions & Placement;
+
+let joining: Promise<Job> | undefined;
+let worlds = 0;
+
+function explain(comm: Communicator, slotBytes: number): void {
+  const transports = Array.from({ length: comm.size }, (_, peer) => peer !== comm.rank && comm.transportTo(peer));
+  const peers = [...new Set(transports)]
+    .filter((name) => name !== false)
+    .map((name) => `${name} to ${transports.filter((other) => other === name).length}`);
+  const place = `rank ${comm.rank} of ${comm.size} (${comm.localRank} of ${comm.localSize} on ${comm.hostOf(comm.rank)})`;
+  log(`${place}: ${peers.join(', ') || 'no'} peers, slices of ${slotBytes} bytes, settings ${JSON.stringify(comm.settings)}`);
+}
+
+/**
+ * Joins the job and returns a communicator of all its ranks. With no launcher, that is a world of one.
+ * Every rank must call it. A later call makes another communicator, with settings of its own.
+ */
+export async function init(options: InitOptions = {}): Promise<Communicator> {
+  const { rank, size, address, ...settingOptions } = options;
+  const settings = resolveSettings(settingOptions);
+  joining ??= joinJob(settings, { rank, size, address }).catch((error: unknown) => {
+    joining = undefined;
+    throw error;
+  });
+  const job = await joining;
+  const id = `world${++worlds}`;
+  const unmet = unmetTransport(settings, job.cards);
+  if (unmet) throw unmet;
+
+  const spec = job.specify(id, [...job.cards.keys()], settings, 0);
+  const comm = new Communicator(job, spec);
+  if (settings.debug) explain(comm, spec.slotBytes);
+  try {
+    // Its links join all ranks, and opening a link compares the settings of its ends.
+    await comm.barrier({ timeoutMs: settings.initTimeoutMs });
+  } catch (error) {
+    await comm.close();
+    throw error;
+  }
+  return comm;
+}

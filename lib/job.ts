@@ -1,0 +1,50 @@
+import type { Card } from './bootstrap/card.js';
+import type { ControlClient } from './control/client.js';
+import { chooseSlotBytes, type GroupSpec } from './group-spec.js';
+import { Heap } from './heap.js';
+import { type OpenRunner, type Runner, startInlineEngine } from './runner.js';
+import type { Settings } from './settings.js';
+import type { Prearranged } from './transports/link.js';
+
+/** What a process's communicators share. It lasts until the process ends, so that `init()` can be called again. */
+export class Job {
+  readonly heap = new Heap();
+  /** Links that the bootstrap has arranged for the first communicator, by peer. */
+  readonly prearranged = new Map<number, Prearranged>();
+  private readonly open: OpenRunner;
+
+  /** `cards` are by member. A world of one has no control thread. */
+  constructor(
+    readonly member: number,
+    readonly cards: readonly Card[],
+    private readonly control: ControlClient | undefined,
+  ) {
+    this.open = startInlineEngine(control?.engineLine);
+    if (control) process.once('exit', (status) => control.leave(status ? `it exited with status ${status}` : undefined));
+  }
+
+  specify(id: string, members: readonly number[], settings: Settings, firstCall = 1): GroupSpec {
+    const cards = members.map((member) => this.cards[member]);
+    return {
+      id,
+      rank: members.indexOf(this.member),
+      members,
+      cards,
+      settings,
+      slotBytes: chooseSlotBytes(settings, cards),
+      firstCall,
+      heapFile: this.heap.file,
+      heapBounds: this.heap.bounds,
+    };
+  }
+
+  openRunner(spec: GroupSpec): Runner {
+    const prearranged = new Map(this.prearranged);
+    this.prearranged.clear();
+    return this.open(spec, prearranged);
+  }
+
+  async drained(group: string): Promise<void> {
+    await this.control?.ask('drained', group);
+  }
+}
