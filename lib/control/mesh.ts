@@ -75,7 +75,7 @@ export class Mesh {
     const peer = this.peerOf(member);
     const [connection] = peer.connections;
     if (!connection) throw peer.gone ?? new Error('its connection has ended');
-    return peer.questions.ask((id) => post(connection, { is: 'ask', id, method, params }));
+    return peer.questions.ask<never>((id) => post(connection, { is: 'ask', id, method, params }));
   }
 
   /** Resolves once there is a control connection. */
