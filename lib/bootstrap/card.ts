@@ -67,6 +67,8 @@ export function createCard(settings: Settings, opened: number[]): { card: Card; 
     loopback: keep(native.bind('127.0.0.1', 0, false)),
     everywhere: keep(bindInRange(settings.portRange)),
   };
+  // A peer may dial as soon as it has the card, before the control thread is there to accept.
+  for (const socket of [sockets.unix, sockets.loopback]) native.listen(socket, settings.listenBacklog);
   const machineKey = digest(
     readFileSync('/proc/sys/kernel/random/boot_id', 'latin1'),
     readlinkSync('/proc/self/ns/net'),
