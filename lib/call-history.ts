@@ -3,8 +3,7 @@ import { Header, type Stamp, writeStamp } from './transports/link.js';
 
 const enum Page {
   Records = 128,
-  Finished = Records * Header.Words,
-  Words = Finished + 1,
+  Words = Records * Header.Words,
 }
 
 /** The reader takes no lock, so a record carries a checksum that a half-written or empty one fails. */
@@ -16,25 +15,18 @@ function checksum(stamp: Stamp): number {
 export class CallHistory {
   constructor(readonly words = new Int32Array(new SharedArrayBuffer(Page.Words * 4))) {}
 
-  start(stamp: Stamp): void {
+  /** Returns the call's checksum. */
+  start(stamp: Stamp): number {
     const at = (stamp.call & (Page.Records - 1)) * Header.Words;
     writeStamp(this.words, at, stamp);
-    this.words[at] = checksum(stamp);
-  }
-
-  finish(call: number): void {
-    this.words[Page.Finished] = call;
-  }
-
-  get lastFinished(): number {
-    return this.words[Page.Finished];
+    return (this.words[at] = checksum(stamp));
   }
 
   /** Oldest first. */
   recent(): Stamp[] {
     const words = this.words.slice();
     const stamps = [];
-    for (let at = 0; at < Page.Finished; at += Header.Words) {
+    for (let at = 0; at < Page.Words; at += Header.Words) {
       const stamp = readStamp(words, at);
       if (words[at] === checksum(stamp)) stamps.push(stamp);
     }

@@ -69,6 +69,8 @@ export class ControlPlane {
         return void this.broker.request(group, message.peer, message.channel);
       case 'ended':
         return void this.diagnosis.blame(group, message.peer, new Error(message.reason));
+      case 'mismatch':
+        return void this.diagnosis.explainMismatch(group, message.peer, message.fallback);
       case 'stalled':
         this.groups.noteWait(group, message.wait);
         this.diagnosis.probe(group, message.wait);

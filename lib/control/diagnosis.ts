@@ -55,6 +55,12 @@ export class Diagnosis {
     this.groups.fail(group, fault);
   }
 
+  /** A slice shows that two ranks disagree, but the first call on which they did may be an earlier one. */
+  async explainMismatch(group: GroupState, peer: number, fallback: Fault): Promise<void> {
+    const status = await this.survey(group)(peer);
+    this.groups.fail(group, (status && this.mismatchWith(group, peer, status)) ?? fallback);
+  }
+
   /** Ranks in different calls may wait on links that carry nothing, so only asking finds the mismatch. */
   probe(group: GroupState, wait: Wait): void {
     // Often at first, and then once in a while.

@@ -26,6 +26,7 @@ export type EngineToControl =
   | { is: 'open'; spec: GroupSpec; history: Int32Array; prearranged: ReadonlyMap<number, Prearranged> | undefined }
   | { is: 'link'; group: string; peer: number; channel: Channel }
   | { is: 'ended'; group: string; peer: number; reason: string }
+  | { is: 'mismatch'; group: string; peer: number; fallback: Fault }
   | { is: 'stalled'; wait: Wait; warn: boolean }
   | { is: 'overdue'; wait: Wait }
   // After either of these, the engine no longer uses the group's sockets.

@@ -18,6 +18,11 @@ export class CollectiveQueue extends Task {
   private readonly programs: ProgramCache;
   private readonly pipeline: Pipeline;
   callNumber: number;
+  /**
+   * A digest of every earlier call, which slices carry too. Ranks that disagreed on a call in which they only
+   * sent thus find out from the next slice, whichever link it takes.
+   */
+  private pastCalls = 0;
 
   constructor(group: Group) {
     super(group);
@@ -41,7 +46,6 @@ export class CollectiveQueue extends Task {
     const progress = this.pipeline.advance();
     if (progress !== Progress.Done) return progress === Progress.Moved;
     this.program = undefined;
-    this.group.history.finish(this.callNumber);
     if (call.type === DataType.ObjectLength) exchangeObjects(call, this.group.spec);
     else this.finish(call, undefined);
     return true;
@@ -67,7 +71,7 @@ export class CollectiveQueue extends Task {
   }
 
   describe(): string {
-    return this.program ? describeCall(this.program) : 'a collective';
+    return this.program ? describeCall({ ...this.program, digest: this.program.countsDigest }) : 'a collective';
   }
 
   private start(call: Call): boolean {
@@ -81,7 +85,10 @@ export class CollectiveQueue extends Task {
       throw error;
     }
     program.call = this.callNumber;
-    this.group.history.start(program);
+    program.digest = program.countsDigest;
+    const fingerprint = this.group.history.start(program);
+    program.digest ^= this.pastCalls;
+    this.pastCalls = Math.imul(this.pastCalls, 0x01000193) ^ fingerprint;
     this.pipeline.start(program, call.input, call.output);
     this.program = program;
     return true;
@@ -89,7 +96,6 @@ export class CollectiveQueue extends Task {
 
   private refuse(call: Call, error: RingwireError | undefined): false {
     this.group.history.start({ call: this.callNumber, shape: Kind.Refused, count: 0, root: 0, digest: 0 });
-    this.group.history.finish(this.callNumber);
     this.finish(call, error);
     return false;
   }

@@ -70,8 +70,8 @@ export class Engine {
     for (const task of this.active) {
       for (const route of task.waitsOn()) {
         const reason = route.link?.ended;
-        if (reason === undefined || route.endReported) continue;
-        route.endReported = true;
+        if (reason === undefined || route.troubleReported) continue;
+        route.troubleReported = true;
         this.line?.post({ is: 'ended', group: task.group.spec.id, peer: route.peer, reason });
       }
     }

@@ -1,5 +1,5 @@
 import { Area, WINDOW } from '../algorithms/plan.js';
-import { RingwireError } from '../errors.js';
+import type { Fault } from '../errors.js';
 import { partyOf } from '../group-spec.js';
 import { native } from '../native/core.js';
 import { callMismatch, describeCall, mismatch, readStamp, sameCall } from '../signature.js';
@@ -117,7 +117,7 @@ export class Pipeline {
         inbox[inboxAt + Header.Digest] !== program.digest ||
         inbox[inboxAt + Header.Size] !== size
       ) {
-        throw this.mismatchWith(from, step);
+        return this.reportMismatch(from, step);
       }
       if (!link.fetch(landing)) return this.block(from);
       source = link.incoming;
@@ -199,24 +199,32 @@ export class Pipeline {
     this.areas[Area.Scratch] = this.workspaceAddress + lanesBytes;
   }
 
-  private mismatchWith(route: Route, step: Instruction): RingwireError {
+  /** The control plane compares the two ranks' histories, and then fails the call. */
+  private reportMismatch(route: Route, step: Instruction): false {
+    if (!route.troubleReported) {
+      const { spec, engine } = this.group;
+      engine.line?.post({ is: 'mismatch', group: spec.id, peer: route.peer, fallback: this.mismatchWith(route, step) });
+    }
+    route.troubleReported = true;
+    return this.block(route);
+  }
+
+  /** What the slice at hand shows of a mismatch. */
+  private mismatchWith(route: Route, step: Instruction): Fault {
     const { program, group } = this;
     const { inbox, inboxAt } = route.link!;
     const theirs = readStamp(inbox, inboxAt);
     const [self, peer] = [partyOf(group.spec, group.spec.rank), partyOf(group.spec, route.peer)];
+    const ours = { ...program, digest: program.countsDigest };
     if (theirs.call !== program.call || !sameCall(theirs, program)) {
-      // A slice left over from an earlier call is shown beside what this rank did then.
-      const then = group.history.recent().find((stamp) => stamp.call === theirs.call && !sameCall(stamp, theirs));
-      return RingwireError.from(callMismatch(self, then ?? program, peer, theirs));
+      return callMismatch(self, ours, peer, { ...theirs, digest: theirs.digest ^ program.digest ^ ours.digest });
     }
     const size = inbox[inboxAt + Header.Size];
     const sent = `${size & Size.Last ? '' : 'more than '}${(this.position + (size & Size.Bytes)) / program.elementBytes}`;
-    return RingwireError.from(
-      mismatch(
-        [self, `${describeCall(program)}, expecting ${step.bytes / program.elementBytes} elements from rank ${peer.rank}`],
-        [peer, `the same call, sending ${sent}`],
-        'What one rank sends to another must be what that one expects from it.',
-      ),
+    return mismatch(
+      [self, `${describeCall(ours)}, expecting ${step.bytes / program.elementBytes} elements from rank ${peer.rank}`],
+      [peer, `the same call, sending ${sent}`],
+      'What one rank sends to another must be what that one expects from it.',
     );
   }
 }

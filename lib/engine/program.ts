@@ -68,10 +68,11 @@ function reduces(kind: Kind): boolean {
 export class Program implements Stamp {
   /** Set each time it runs. */
   call = 0;
+  digest = 0;
   readonly shape: number;
   readonly count: number;
   readonly root: number;
-  readonly digest: number;
+  readonly countsDigest: number;
 
   readonly inPlace: boolean;
   readonly elementBytes: number;
@@ -105,7 +106,7 @@ export class Program implements Stamp {
     this.count = count | 0;
     this.root = root;
     // An alltoall's counts differ from rank to rank. There, each pair checks the length of its own slices.
-    this.digest = counts ? digestCounts(sendCounts ? [] : counts) : 0;
+    this.countsDigest = counts ? digestCounts(sendCounts ? [] : counts) : 0;
 
     this.elementBytes = ELEMENT_BYTES[call.type];
     this.sliceBytes = spec.slotBytes;

@@ -5,7 +5,7 @@ import type { Link } from '../transports/link.js';
 export class Route {
   link: Link | undefined = undefined;
   requested = false;
-  endReported = false;
+  troubleReported = false;
   /** The link holds slices that still need this rank. */
   unflushed = false;
 

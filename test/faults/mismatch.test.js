@@ -36,7 +36,7 @@ for (const transport of ['shm', 'tcp']) {
           const error = await failureOf(async () => {
             await call(comm, (length) => new Float32Array(length));
             // A rank that only sent learns of it later.
-            await comm.allreduce(new Float32Array(8));
+            await comm.barrier();
           });
           errors.push(error);
           await comm.close();
