@@ -8,7 +8,13 @@ const enum Page {
 
 /** The reader takes no lock, so a record carries a checksum that a half-written or empty one fails. */
 function checksum(stamp: Stamp): number {
-  return ~(Math.imul(stamp.call, 0x9e3779b1) ^ stamp.shape ^ Math.imul(stamp.count, 31) ^ (stamp.root << 7) ^ stamp.digest);
+  return ~(
+    Math.imul(stamp.call, 0x9e3779b1) ^
+    stamp.shape ^
+    Math.imul(stamp.count, 31) ^
+    (stamp.root << 7) ^
+    stamp.digest
+  );
 }
 
 /** A communicator's latest collectives, in memory that the control thread can read while the rank is busy. */

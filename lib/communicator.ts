@@ -1,6 +1,21 @@
 import * as calls from './api/calls.js';
 import { Dispatcher } from './api/dispatcher.js';
-import type { AllgatherOptions, AllreduceOptions, AlltoallOptions, Awaiting, BroadcastObjectOptions, BroadcastOptions, CallOptions, GatherOptions, MessageOptions, ReduceOptions, ReduceScatterOptions, ScanOptions, ScatterOptions, TagOptions } from './api/options.js';
+import type {
+  AllgatherOptions,
+  AllreduceOptions,
+  AlltoallOptions,
+  Awaiting,
+  BroadcastObjectOptions,
+  BroadcastOptions,
+  CallOptions,
+  GatherOptions,
+  MessageOptions,
+  ReduceOptions,
+  ReduceScatterOptions,
+  ScanOptions,
+  ScatterOptions,
+  TagOptions,
+} from './api/options.js';
 import { checkInteger, show } from './api/request.js';
 import { describeSplit } from './api/split.js';
 import type { TypedArray, TypedArrayConstructor } from './data-types.js';
@@ -56,7 +71,11 @@ export class Communicator {
 
   transportTo(peer: number): TransportName {
     const { cards } = this.#spec;
-    return chooseTransport(this.settings, cards[this.rank], cards[checkInteger('peer', peer, 0, this.size - 1)]);
+    return chooseTransport(
+      this.settings,
+      cards[this.rank],
+      cards[checkInteger('peer', peer, 0, this.size - 1)],
+    );
   }
 
   /** The name of a rank's host. */
@@ -67,7 +86,9 @@ export class Communicator {
   /** A zeroed array that peers read where it is, with no copy through a slot. A local call. */
   alloc<T extends TypedArray>(type: TypedArrayConstructor<T>, length: number): T {
     if (typeof type !== 'function' || !(type.BYTES_PER_ELEMENT > 0)) {
-      throw new TypeError(`type must be a typed array's constructor, such as Float32Array, not ${show(type)}.`);
+      throw new TypeError(
+        `type must be a typed array's constructor, such as Float32Array, not ${show(type)}.`,
+      );
     }
     checkInteger('length', length, 0, 2 ** 40);
     this.#dispatcher.checkOpen();
@@ -185,11 +206,23 @@ export class Communicator {
   }
 
   /** Sends `data` and receives into `out` at once. */
-  sendrecv<T extends TypedArray>(data: TypedArray, to: number, out: T, from: number, options?: Awaiting<MessageOptions>): Promise<T> {
+  sendrecv<T extends TypedArray>(
+    data: TypedArray,
+    to: number,
+    out: T,
+    from: number,
+    options?: Awaiting<MessageOptions>,
+  ): Promise<T> {
     return this.#dispatcher.startExchange(data, to, out, from, options) as Promise<T>;
   }
 
-  sendrecvSync<T extends TypedArray>(data: TypedArray, to: number, out: T, from: number, options?: MessageOptions): T {
+  sendrecvSync<T extends TypedArray>(
+    data: TypedArray,
+    to: number,
+    out: T,
+    from: number,
+    options?: MessageOptions,
+  ): T {
     return this.#dispatcher.blockOnExchange(data, to, out, from, options) as T;
   }
 
@@ -249,8 +282,14 @@ export class Communicator {
 
   stats(): Stats {
     const links = this.#runner.stats();
-    const total = (name: keyof Stats & keyof LinkStats): number => links.reduce((sum, link) => sum + link[name], 0);
-    return { bytesSent: total('bytesSent'), bytesReceived: total('bytesReceived'), bytesStaged: total('bytesStaged'), links };
+    const total = (name: keyof Stats & keyof LinkStats): number =>
+      links.reduce((sum, link) => sum + link[name], 0);
+    return {
+      bytesSent: total('bytesSent'),
+      bytesReceived: total('bytesReceived'),
+      bytesStaged: total('bytesStaged'),
+      links,
+    };
   }
 
   /** Finishes the collectives already made, and frees the links. A local call: it never waits on a failed peer. */

@@ -80,9 +80,20 @@ export interface TypedArrayConstructor<T extends TypedArray = TypedArray> {
 }
 
 const TYPES_BY_TAG = new Map<unknown, DataType>(
-  ['Int8', 'Uint8', 'Uint8Clamped', 'Int16', 'Uint16', 'Int32', 'Uint32', 'BigInt64', 'BigUint64', 'Float32', 'Float64', 'Float16'].map(
-    (name, type) => [`${name}Array`, type],
-  ),
+  [
+    'Int8',
+    'Uint8',
+    'Uint8Clamped',
+    'Int16',
+    'Uint16',
+    'Int32',
+    'Uint32',
+    'BigInt64',
+    'BigUint64',
+    'Float32',
+    'Float64',
+    'Float16',
+  ].map((name, type) => [`${name}Array`, type]),
 );
 
 function tagOf(array: ArrayBufferView): string {

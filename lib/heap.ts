@@ -26,7 +26,8 @@ export class Heap {
   /** Zeroed. Its pages go back to the system when the buffer is collected. */
   allocate(bytes: number): ArrayBuffer {
     if (bytes === 0) return new ArrayBuffer(0);
-    if (bytes > totalmem()) throw new RangeError(`Cannot allocate ${bytes} bytes: this host has ${totalmem()}.`);
+    if (bytes > totalmem())
+      throw new RangeError(`Cannot allocate ${bytes} bytes: this host has ${totalmem()}.`);
     if (this.mapping === 0) this.reserveAddresses();
     for (const start of native.endedLeases()) this.giveBack(start);
     const start = this.take(Math.ceil(bytes / ALIGNMENT) * ALIGNMENT);
@@ -50,7 +51,8 @@ export class Heap {
 
   private take(bytes: number): number {
     const index = this.free.findIndex(({ start, end }) => end - start >= bytes);
-    if (index < 0) throw new RangeError(`Cannot allocate ${bytes} more bytes: drop some arrays from alloc().`);
+    if (index < 0)
+      throw new RangeError(`Cannot allocate ${bytes} more bytes: drop some arrays from alloc().`);
     const range = this.free[index];
     const { start } = range;
     range.start += bytes;

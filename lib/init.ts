@@ -12,12 +12,17 @@ let joining: Promise<Job> | undefined;
 let worlds = 0;
 
 function explain(comm: Communicator, slotBytes: number): void {
-  const transports = Array.from({ length: comm.size }, (_, peer) => peer !== comm.rank && comm.transportTo(peer));
+  const transports = Array.from(
+    { length: comm.size },
+    (_, peer) => peer !== comm.rank && comm.transportTo(peer),
+  );
   const peers = [...new Set(transports)]
     .filter((name) => name !== false)
     .map((name) => `${name} to ${transports.filter((other) => other === name).length}`);
   const place = `rank ${comm.rank} of ${comm.size} (${comm.localRank} of ${comm.localSize} on ${comm.hostOf(comm.rank)})`;
-  log(`${place}: ${peers.join(', ') || 'no'} peers, slices of ${slotBytes} bytes, settings ${JSON.stringify(comm.settings)}`);
+  log(
+    `${place}: ${peers.join(', ') || 'no'} peers, slices of ${slotBytes} bytes, settings ${JSON.stringify(comm.settings)}`,
+  );
 }
 
 /**

@@ -20,7 +20,8 @@ export class Job {
     private readonly control: ControlClient | undefined,
   ) {
     this.open = startInlineEngine(control?.engineLine);
-    if (control) process.once('exit', (status) => control.leave(status ? `it exited with status ${status}` : undefined));
+    if (control)
+      process.once('exit', (status) => control.leave(status ? `it exited with status ${status}` : undefined));
   }
 
   specify(id: string, members: readonly number[], settings: Settings, firstCall = 1): GroupSpec {

@@ -68,7 +68,13 @@ export function digestCounts(counts: readonly number[]): number {
   return digest || 1;
 }
 
-const REDUCING: readonly Kind[] = [Kind.Allreduce, Kind.Reduce, Kind.Scan, Kind.ExclusiveScan, Kind.ReduceScatter];
+const REDUCING: readonly Kind[] = [
+  Kind.Allreduce,
+  Kind.Reduce,
+  Kind.Scan,
+  Kind.ExclusiveScan,
+  Kind.ReduceScatter,
+];
 const ROOTED: readonly Kind[] = [Kind.Broadcast, Kind.Reduce, Kind.Gather, Kind.Scatter];
 
 /** Such as "call 7, allreduce(1024 float32, op sum) by ring". */

@@ -29,11 +29,13 @@ function copyInput(request: Request): void {
 function setNewOutput(request: Request, length: number): void {
   request.setOutput(request.out ?? createLike(request.inputArray!, length), length);
   // Of the plans with chunks, only that of an alltoall with equal ones works in place.
-  if (request.input === request.output && (request.kind !== Kind.Alltoall || request.counts)) copyInput(request);
+  if (request.input === request.output && (request.kind !== Kind.Alltoall || request.counts))
+    copyInput(request);
 }
 
 function checkLength(array: TypedArray, length: number, reason: string): void {
-  if (array.length !== length) throw new RangeError(`data must have ${length} elements, ${reason}, not ${array.length}.`);
+  if (array.length !== length)
+    throw new RangeError(`data must have ${length} elements, ${reason}, not ${array.length}.`);
 }
 
 function equalShare({ size }: Request, { length }: TypedArray): number {
@@ -107,7 +109,8 @@ export const gather: Describe = (request, data, options) => {
 
 export const scatter: Describe = (request, data, options) => {
   request.begin(Kind.Scatter, options, Takes.Data | Takes.Root | Takes.Counts);
-  if (request.rank === request.root) return setNewOutput(request, setChunks(request, request.setInput(data), 'all'));
+  if (request.rank === request.root)
+    return setNewOutput(request, setChunks(request, request.setInput(data), 'all'));
   setChunks(request, request.setInput(request.out ?? data), 'own');
   request.setInPlace();
   request.input = 0;
@@ -124,7 +127,9 @@ export const alltoall: Describe = (request, data, options) => {
   if (!counts || !sendCounts) throw new TypeError('Give both sendCounts and recvCounts, or neither.');
   checkLength(array, sum(sendCounts), 'the sum of sendCounts');
   if (sendCounts[rank] !== counts[rank]) {
-    throw new RangeError(`Rank ${rank} sends itself ${sendCounts[rank]} elements, but expects ${counts[rank]}.`);
+    throw new RangeError(
+      `Rank ${rank} sends itself ${sendCounts[rank]} elements, but expects ${counts[rank]}.`,
+    );
   }
   setNewOutput(request, sum(counts));
 };
@@ -149,7 +154,8 @@ export const recv: Describe = (request, data, options, peer) => {
 /** Checks the two halves of a sendrecv against each other. */
 export function pairUp(sending: Request, receiving: Request): void {
   const sentEnd = sending.input + sending.bytes;
-  const overlap = Math.min(sentEnd, receiving.output + receiving.bytes) - Math.max(sending.input, receiving.output);
+  const overlap =
+    Math.min(sentEnd, receiving.output + receiving.bytes) - Math.max(sending.input, receiving.output);
   if (overlap <= 0) return;
   if (sending.input === receiving.output && sending.bytes === receiving.bytes) return copyInput(sending);
   throw new RangeError('out overlaps data in part. Pass the same array, or one that is apart from it.');

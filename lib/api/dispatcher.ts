@@ -55,7 +55,13 @@ export class Dispatcher {
     return halves.map(outcomeOf)[1];
   }
 
-  async startExchange(data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): Promise<unknown> {
+  async startExchange(
+    data: unknown,
+    to: unknown,
+    out: unknown,
+    from: unknown,
+    options: unknown,
+  ): Promise<unknown> {
     const halves = this.prepareExchange(true, data, to, out, from, options);
     return (await Promise.all(halves.map(async (half) => this.launch(half))))[1];
   }
@@ -75,9 +81,14 @@ export class Dispatcher {
   async close(): Promise<void> {
     this.closing = true;
     const settling = (wanted: (kind: Kind) => boolean): Promise<unknown> =>
-      Promise.allSettled([...this.pending].filter(([{ kind }]) => wanted(kind)).map(([, promise]) => promise));
+      Promise.allSettled(
+        [...this.pending].filter(([{ kind }]) => wanted(kind)).map(([, promise]) => promise),
+      );
     await settling((kind) => kind < Kind.Send);
-    await Promise.race([settling((kind) => kind === Kind.Send), sleep(UNMATCHED_SEND_MS, undefined, { ref: false })]);
+    await Promise.race([
+      settling((kind) => kind === Kind.Send),
+      sleep(UNMATCHED_SEND_MS, undefined, { ref: false }),
+    ]);
     await this.runner.close();
   }
 
@@ -86,7 +97,13 @@ export class Dispatcher {
     return new Request(rank, members.length, settings.timeoutMs, awaited);
   }
 
-  private prepare(request: Request, describe: Describe, data: unknown, options: unknown, peer: unknown): void {
+  private prepare(
+    request: Request,
+    describe: Describe,
+    data: unknown,
+    options: unknown,
+    peer: unknown,
+  ): void {
     this.checkOpen();
     try {
       describe(request, data, options, peer);
@@ -104,7 +121,14 @@ export class Dispatcher {
     this.runner.drive(refused);
   }
 
-  private prepareExchange(awaited: boolean, data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): Request[] {
+  private prepareExchange(
+    awaited: boolean,
+    data: unknown,
+    to: unknown,
+    out: unknown,
+    from: unknown,
+    options: unknown,
+  ): Request[] {
     const [sending, receiving] = [this.newRequest(awaited), this.newRequest(awaited)];
     this.prepare(sending, send, data, options, to);
     this.prepare(receiving, recv, out, options, from);
@@ -123,14 +147,14 @@ export class Dispatcher {
     const { signal } = request;
     const onAbort = (): void => this.abort(signal!.reason);
     signal?.addEventListener('abort', onAbort);
-    const promise = new Promise((resolve, reject: (error: unknown) => void) => {
+    const promise = new Promise((resolve, reject: (error: Error) => void) => {
       request.onSettled = () => {
         this.pending.delete(request);
         signal?.removeEventListener('abort', onAbort);
         try {
           resolve(outcomeOf(request));
         } catch (error) {
-          reject(error);
+          reject(error as Error);
         }
       };
     });

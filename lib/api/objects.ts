@@ -9,7 +9,7 @@ const packr = new Packr({
   writeFunction: () => {
     throw new TypeError('it holds a function');
   },
-} as ConstructorParameters<typeof Packr>[0]);
+});
 
 export function packObject(value: unknown): Uint8Array {
   let packed: Uint8Array;

@@ -64,7 +64,13 @@ export class Request extends Call {
     this.timeoutMs = this.defaultTimeoutMs;
     this.deadline = Infinity;
     this.settled = this.overdue = this.exclusive = false;
-    this.counts = this.sendCounts = this.inputArray = this.outputArray = this.packed = this.received = undefined;
+    this.counts =
+      this.sendCounts =
+      this.inputArray =
+      this.outputArray =
+      this.packed =
+      this.received =
+        undefined;
     this.error = this.next = this.out = this.result = this.finish = this.dtype = undefined;
   }
 
@@ -97,9 +103,11 @@ export class Request extends Call {
     if ((this.dtype === undefined ? type : this.reinterpret(type)) !== this.type) {
       throw new TypeError(`out must hold ${TYPE_NAMES[this.type]}, as data does, not ${TYPE_NAMES[type]}.`);
     }
-    if (array.length !== length) throw new RangeError(`out must have ${length} elements, not ${array.length}.`);
+    if (array.length !== length)
+      throw new RangeError(`out must have ${length} elements, not ${array.length}.`);
     const inputBytes = this.inputArray!.byteLength;
-    const overlap = Math.min(address + array.byteLength, this.input + inputBytes) - Math.max(address, this.input);
+    const overlap =
+      Math.min(address + array.byteLength, this.input + inputBytes) - Math.max(address, this.input);
     if (overlap > 0 && (address !== this.input || inputBytes !== array.byteLength)) {
       throw new RangeError('out overlaps data in part. Pass the same array, or one that is apart from it.');
     }
@@ -110,13 +118,17 @@ export class Request extends Call {
 
   private reinterpret(type: DataType): DataType {
     if (type === DataType.Uint16 || type === this.dtype) return this.dtype!;
-    throw new TypeError(`dtype ${TYPE_NAMES[this.dtype!]} needs a Uint16Array, not an array of ${TYPE_NAMES[type]}.`);
+    throw new TypeError(
+      `dtype ${TYPE_NAMES[this.dtype!]} needs a Uint16Array, not an array of ${TYPE_NAMES[type]}.`,
+    );
   }
 
   private checkOp(): void {
     const floats = this.type >= DataType.Float32;
     if (floats === (this.op === Op.Avg)) return;
-    throw new TypeError(`op ${OP_NAMES[this.op]} is for ${floats ? 'integers' : 'floats'}, not ${TYPE_NAMES[this.type]}.`);
+    throw new TypeError(
+      `op ${OP_NAMES[this.op]} is for ${floats ? 'integers' : 'floats'}, not ${TYPE_NAMES[this.type]}.`,
+    );
   }
 
   private readOptions(options: unknown, takes: Takes): void {
@@ -137,21 +149,33 @@ export class Request extends Call {
     if (name === 'tag' && takes & Takes.Tag) {
       this.tag = checkInteger(name, value, 0, 2 ** 31 - 1);
     } else if (name === 'timeoutMs') {
-      this.timeoutMs = checkInteger(name, typeof value === 'number' ? Math.ceil(value) : value, 1, Number.MAX_SAFE_INTEGER);
+      this.timeoutMs = checkInteger(
+        name,
+        typeof value === 'number' ? Math.ceil(value) : value,
+        1,
+        Number.MAX_SAFE_INTEGER,
+      );
     } else if (name === 'dtype' && takes & Takes.Dtype) {
       if (value !== 'float16' && value !== 'bfloat16') {
-        throw new TypeError(`dtype must be 'float16' or 'bfloat16', not ${show(value)}. Other types follow the array.`);
+        throw new TypeError(
+          `dtype must be 'float16' or 'bfloat16', not ${show(value)}. Other types follow the array.`,
+        );
       }
       this.dtype = value === 'float16' ? DataType.Float16 : DataType.BFloat16;
-    } else if ((name === 'counts' && takes & Takes.Counts) || (name === 'recvCounts' && takes & Takes.PairCounts)) {
+    } else if (
+      (name === 'counts' && takes & Takes.Counts) ||
+      (name === 'recvCounts' && takes & Takes.PairCounts)
+    ) {
       this.counts = this.readCounts(name, value);
     } else if (name === 'sendCounts' && takes & Takes.PairCounts) {
       this.sendCounts = this.readCounts(name, value);
     } else if (name === 'exclusive' && takes & Takes.Exclusive) {
-      if (typeof value !== 'boolean') throw new TypeError(`exclusive must be true or false, not ${show(value)}.`);
+      if (typeof value !== 'boolean')
+        throw new TypeError(`exclusive must be true or false, not ${show(value)}.`);
       this.exclusive = value;
     } else if (name === 'signal' && this.awaited) {
-      if (!(value instanceof AbortSignal)) throw new TypeError(`signal must be an AbortSignal, not ${show(value)}.`);
+      if (!(value instanceof AbortSignal))
+        throw new TypeError(`signal must be an AbortSignal, not ${show(value)}.`);
       this.signal = value;
     } else {
       // Ignoring a misspelt `op` or `root` would give a wrong result.

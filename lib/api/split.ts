@@ -24,7 +24,9 @@ export function describeSplit(
   request.op = Op.Prod;
   request.finish = () => {
     if (color === null) return null;
-    const ranks = Array.from({ length: request.size }, (_, rank) => rank).filter((rank) => all[2 * rank] === color);
+    const ranks = Array.from({ length: request.size }, (_, rank) => rank).filter(
+      (rank) => all[2 * rank] === color,
+    );
     return open(ranks.sort((a, b) => all[2 * a + 1] - all[2 * b + 1]));
   };
 }

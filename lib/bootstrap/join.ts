@@ -28,7 +28,9 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
   const neighbours = new Set([1, size - 1].map((step) => ring[(ringPosition[member] + step) % size]));
   const halves = new Map<number, unknown>();
   for (const peer of unmetTransport(settings, cards) ? [] : neighbours) {
-    const half = TRANSPORT_TABLE[chooseTransport(settings, cards[member], cards[peer])].prepare?.(termsWith(spec, peer));
+    const half = TRANSPORT_TABLE[chooseTransport(settings, cards[member], cards[peer])].prepare?.(
+      termsWith(spec, peer),
+    );
     if (half) halves.set(peer, half.local);
     if (half) await store.put(`endpoint-${peer}`, pack(half.endpoint));
   }
@@ -40,20 +42,31 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
   }
 }
 
-async function meet(store: KeyValueStore, settings: Settings, opened: number[], control: ControlClient): Promise<Job> {
+async function meet(
+  store: KeyValueStore,
+  settings: Settings,
+  opened: number[],
+  control: ControlClient,
+): Promise<Job> {
   const { rank, size } = store;
   const { card, sockets } = createCard(settings, opened);
-  if (settings.debug) log(`rank ${rank} of ${size}, by ${store.name} (job ${store.jobId}): ${JSON.stringify(card)}`);
+  if (settings.debug)
+    log(`rank ${rank} of ${size}, by ${store.name} (job ${store.jobId}): ${JSON.stringify(card)}`);
   await store.put('card', pack(card));
   if (rank === 0) await store.put('secret', randomBytes(SECRET_BYTES));
   await store.fence();
 
   const secret = Uint8Array.from(await store.get(0, 'secret'));
   const cards = new Map([[rank, card]]);
-  for (const other of cardsToRead(rank, size)) cards.set(other, unpack(await store.get(other, 'card')) as Card);
+  for (const other of cardsToRead(rank, size))
+    cards.set(other, unpack(await store.get(other, 'card')) as Card);
   // The control thread owns the sockets from here on.
   opened.length = 0;
-  const job = new Job(rank, await control.ask('enrol', { member: rank, size, secret, settings, sockets, cards }), control);
+  const job = new Job(
+    rank,
+    await control.ask('enrol', { member: rank, size, secret, settings, sockets, cards }),
+    control,
+  );
   await exchangeEndpoints(store, job, settings);
   return job;
 }
@@ -64,7 +77,8 @@ export async function joinJob(settings: Settings, placement: Placement): Promise
   const opened: number[] = [];
   try {
     const alone = !store || store.size === 1;
-    if (alone && settings.debug) log(`a world of one, ${store ? `by ${store.name}` : 'as there is no launcher'}`);
+    if (alone && settings.debug)
+      log(`a world of one, ${store ? `by ${store.name}` : 'as there is no launcher'}`);
     const job = alone
       ? new Job(0, [createCard(settings, opened).card], undefined)
       : await meet(store, settings, opened, new ControlClient());

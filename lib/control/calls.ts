@@ -12,7 +12,10 @@ export async function outcomeOf(answer: () => unknown): Promise<Outcome> {
 }
 
 export class OpenQuestions {
-  private readonly open = new Map<number, { resolve: (result: never) => void; reject: (error: Error) => void }>();
+  private readonly open = new Map<
+    number,
+    { resolve: (result: never) => void; reject: (error: Error) => void }
+  >();
   private lastId = 0;
 
   get count(): number {
@@ -31,7 +34,11 @@ export class OpenQuestions {
     this.open.delete(id);
     if ('result' in outcome) return question?.resolve(outcome.result as never);
     const { message, code, ranks } = outcome.error;
-    question?.reject(ranks ? new RingwireError(code as ErrorCode, message, ranks) : Object.assign(new Error(message), { code }));
+    question?.reject(
+      ranks
+        ? new RingwireError(code as ErrorCode, message, ranks)
+        : Object.assign(new Error(message), { code }),
+    );
   }
 
   rejectAll(error: Error): void {

@@ -52,7 +52,9 @@ export class ControlClient {
   ): Promise<Awaited<ReturnType<ControlMethods[Method]>>> {
     if (this.failure) return Promise.reject(this.failure);
     this.worker.ref();
-    return this.questions.ask((id) => this.worker.postMessage({ id, method, params } satisfies ControlRequest));
+    return this.questions.ask((id) =>
+      this.worker.postMessage({ id, method, params } satisfies ControlRequest),
+    );
   }
 
   /** Blocks, since it runs when the process exits. */

@@ -49,7 +49,8 @@ export class ControlPlane {
   }
 
   async leave(failure: string | undefined): Promise<void> {
-    if (failure !== undefined && this.mesh.engaged) this.mesh.announce({ is: 'lost', member: this.mesh.member, reason: failure });
+    if (failure !== undefined && this.mesh.engaged)
+      this.mesh.announce({ is: 'lost', member: this.mesh.member, reason: failure });
     await this.mesh.leave(await this.groups.finish());
   }
 
@@ -87,9 +88,11 @@ export class ControlPlane {
 
   private async learnRoster(): Promise<Card[]> {
     const { member, size, cards, sockets } = this.enrolment;
-    const roster = member === 0 ? Array.from({ length: size }, (_, index) => cards.get(index)!) : await this.askParent();
+    const roster =
+      member === 0 ? Array.from({ length: size }, (_, index) => cards.get(index)!) : await this.askParent();
     roster.forEach((card, index) => this.mesh.cards.set(index, card));
-    if (roster.some((card) => card.machineKey !== roster[member].machineKey)) this.listen(sockets.everywhere, false);
+    if (roster.some((card) => card.machineKey !== roster[member].machineKey))
+      this.listen(sockets.everywhere, false);
     else native.release(sockets.everywhere);
     return roster;
   }

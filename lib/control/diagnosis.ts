@@ -13,7 +13,9 @@ const MAX_RANKS_DESCRIBED = 8;
 
 function lastCallOf({ calls }: Status): string {
   const last = calls.at(-1);
-  return last && last.call !== 0 ? `its last collective was ${describeCall(last)}` : 'it has made no collective';
+  return last && last.call !== 0
+    ? `its last collective was ${describeCall(last)}`
+    : 'it has made no collective';
 }
 
 function hasArrived(status: Status | undefined, call: number): boolean {
@@ -43,12 +45,18 @@ export class Diagnosis {
         if (known) return known;
         if (status.state === 'open') return toFault(cause, 'ERR_TRANSPORT', context, [peer]);
         const how = status.state === 'exited' ? 'exited' : 'closed the communicator';
-        return peerLost(group, peer, `it ${how} while ${group.nameOf(self)} still needed it, and ${lastCallOf(status)}`);
+        return peerLost(
+          group,
+          peer,
+          `it ${how} while ${group.nameOf(self)} still needed it, and ${lastCallOf(status)}`,
+        );
       },
       (error: unknown) => {
         if (isShortage(error)) return local(error);
         const unreached = /UNREACH|TIMEDOUT/.test(errnoOf(error) ?? '');
-        const hint = unreached ? '; if it is running, check firewalls and the settings interfaces and portRange' : '';
+        const hint = unreached
+          ? '; if it is running, check firewalls and the settings interfaces and portRange'
+          : '';
         return peerLost(group, peer, `it cannot be reached (${messageOf(error)})${hint}`);
       },
     );
@@ -64,7 +72,8 @@ export class Diagnosis {
   /** Ranks in different calls may wait on links that carry nothing, so only asking finds the mismatch. */
   probe(group: GroupState, wait: Wait): void {
     // Often at first, and then once in a while.
-    if (wait.call === undefined || (wait.ms > 4 * TICK_MS && wait.ms % MAX_PROBE_INTERVAL_MS > 2 * TICK_MS)) return;
+    if (wait.call === undefined || (wait.ms > 4 * TICK_MS && wait.ms % MAX_PROBE_INTERVAL_MS > 2 * TICK_MS))
+      return;
     for (const peer of wait.peers) {
       const member = group.spec.members[peer];
       if (this.probing.has(member)) continue;
@@ -86,7 +95,8 @@ export class Diagnosis {
     }
     const { report } = await this.findCulprits(group, wait);
     const seconds = Number((wait.ms / 1000).toFixed(1));
-    if (group.usable) log(`${group.nameOf(group.spec.rank)} has waited ${seconds} s in ${wait.description}: ${report}.`);
+    if (group.usable)
+      log(`${group.nameOf(group.spec.rank)} has waited ${seconds} s in ${wait.description}: ${report}.`);
   }
 
   async timeOut(group: GroupState, wait: Wait): Promise<void> {
@@ -101,7 +111,8 @@ export class Diagnosis {
   private async findCulprits(group: GroupState, wait: Wait): Promise<{ ranks: number[]; report: string }> {
     const ask = this.survey(group);
     const { call } = wait;
-    const statuses = call === undefined ? [] : await Promise.all(group.spec.members.map((_, rank) => ask(rank)));
+    const statuses =
+      call === undefined ? [] : await Promise.all(group.spec.members.map((_, rank) => ask(rank)));
     const absent = [...statuses.keys()].filter((rank) => !hasArrived(statuses[rank], call!));
 
     const endsOfChains = async (suspect: number): Promise<number[]> => {
@@ -121,8 +132,10 @@ export class Diagnosis {
     const describe = async (rank: number): Promise<string> => {
       const status = await ask(rank);
       if (!status) return `${group.nameOf(rank)} does not answer, so its process is stopped or cut off`;
-      if (call === undefined) return `${group.nameOf(rank)} has not made the matching call (${lastCallOf(status)})`;
-      if (hasArrived(status, call)) return `${group.nameOf(rank)} is in the call but slow, or its event loop is blocked`;
+      if (call === undefined)
+        return `${group.nameOf(rank)} has not made the matching call (${lastCallOf(status)})`;
+      if (hasArrived(status, call))
+        return `${group.nameOf(rank)} is in the call but slow, or its event loop is blocked`;
       return `${group.nameOf(rank)} has not arrived (${lastCallOf(status)})`;
     };
     const lines = await Promise.all(ranks.slice(0, MAX_RANKS_DESCRIBED).map(describe));
@@ -135,7 +148,8 @@ export class Diagnosis {
     const timeUp = sleep(SURVEY_MS, undefined);
     const answers = new Map<number, Promise<Status | undefined>>();
     return (rank) => {
-      if (!answers.has(rank)) answers.set(rank, Promise.race([this.statusOf(group, rank).catch(() => undefined), timeUp]));
+      if (!answers.has(rank))
+        answers.set(rank, Promise.race([this.statusOf(group, rank).catch(() => undefined), timeUp]));
       return answers.get(rank)!;
     };
   }
@@ -156,7 +170,8 @@ export class Diagnosis {
     const own = new Map(history.recent().map((stamp) => [stamp.call, stamp]));
     for (const theirs of status.calls) {
       const ours = own.get(theirs.call);
-      if (ours && !sameCall(ours, theirs)) return callMismatch(partyOf(spec, spec.rank), ours, partyOf(spec, peer), theirs);
+      if (ours && !sameCall(ours, theirs))
+        return callMismatch(partyOf(spec, spec.rank), ours, partyOf(spec, peer), theirs);
     }
     return undefined;
   }

@@ -102,7 +102,11 @@ export class Groups {
   }
 
   add({ spec, history, prearranged }: EngineToControl & { is: 'open' }): void {
-    const group = new GroupState(spec, new CallHistory(history as Int32Array<SharedArrayBuffer>), new Map(prearranged));
+    const group = new GroupState(
+      spec,
+      new CallHistory(history as Int32Array<SharedArrayBuffer>),
+      new Map(prearranged),
+    );
     this.open.set(spec.id, group);
     this.mesh.setEngaged(true);
     const earlyFault = this.earlyFaults.get(spec.id);
@@ -156,9 +160,22 @@ export class Groups {
     const waitsOn = [...this.waitedOn].filter(([, at]) => at > since).map(([member]) => member);
     const group = this.open.get(id);
     if (!group) {
-      return { state: 'unopened', fault: this.earlyFaults.get(id), calls: [], stalled: false, ...this.closed.get(id), waitsOn };
+      return {
+        state: 'unopened',
+        fault: this.earlyFaults.get(id),
+        calls: [],
+        stalled: false,
+        ...this.closed.get(id),
+        waitsOn,
+      };
     }
-    return { state: 'open', fault: group.fault, calls: group.history.recent(), stalled: group.stalledAt > since, waitsOn };
+    return {
+      state: 'open',
+      fault: group.fault,
+      calls: group.history.recent(),
+      stalled: group.stalledAt > since,
+      waitsOn,
+    };
   }
 
   private briefStatusOf(id: string): Status {

@@ -54,7 +54,7 @@ export class Line<Out, In> {
   take(): In[] {
     this.seen = Atomics.load(this.counter, 0);
     const messages: In[] = [];
-    for (let entry; (entry = receiveMessageOnPort(this.port)); ) messages.push(entry.message as In);
+    for (let entry; (entry = receiveMessageOnPort(this.port));) messages.push(entry.message as In);
     return messages;
   }
 }

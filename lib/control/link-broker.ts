@@ -62,7 +62,9 @@ export class LinkBroker {
       this.groups.fail(group, fault);
       throw RingwireError.from(fault);
     }
-    const opening = connection.send(true).then(() => this.negotiate(group, peer, link.channel, connection, false));
+    const opening = connection
+      .send(true)
+      .then(() => this.negotiate(group, peer, link.channel, connection, false));
     group.links.set(`${peer} ${link.channel}`, opening);
     await opening.catch((error: unknown) => {
       // Blamed before the connection closes, so that the dialer learns of a failure at this end.
@@ -110,7 +112,12 @@ export class LinkBroker {
     const prearranged = channel === Channel.Collectives ? group.prearranged.get(peer) : undefined;
     if (prearranged) group.prearranged.delete(peer);
     connection.tolerateBackPressure();
-    const held = await TRANSPORT_TABLE[transport].negotiate(connection, dialer, termsWith(spec, peer), prearranged);
+    const held = await TRANSPORT_TABLE[transport].negotiate(
+      connection,
+      dialer,
+      termsWith(spec, peer),
+      prearranged,
+    );
     if (!group.usable) {
       TRANSPORT_TABLE[transport].discard(held);
       return connection.close();
@@ -118,6 +125,7 @@ export class LinkBroker {
     const socket = connection.detach();
     group.sockets.add(socket);
     this.line.notify({ is: 'linked', group: spec.id, peer, channel, transport, socket, held });
-    if (spec.settings.debug) log(`rank ${spec.rank} of ${spec.id}: opened a ${transport} link to ${group.nameOf(peer)}`);
+    if (spec.settings.debug)
+      log(`rank ${spec.rank} of ${spec.id}: opened a ${transport} link to ${group.nameOf(peer)}`);
   }
 }

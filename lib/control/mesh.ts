@@ -31,7 +31,10 @@ class Peer {
 }
 
 export type PeerHandlers = {
-  [Method in keyof PeerMethods]: (from: number, ...params: Parameters<PeerMethods[Method]>) => ReturnType<PeerMethods[Method]>;
+  [Method in keyof PeerMethods]: (
+    from: number,
+    ...params: Parameters<PeerMethods[Method]>
+  ) => ReturnType<PeerMethods[Method]>;
 };
 
 export function keyOf(secret: Uint8Array, card: Card): Buffer {
@@ -96,7 +99,10 @@ export class Mesh {
     const card = this.cards.get(member)!;
     const { secret, settings } = this.enrolment;
     const routes = peer.route ? [peer.route] : routesTo(card, this.cards.get(this.member)!, overTcp);
-    const { connection, address } = await dial(routes, { key: keyOf(secret, card), silenceMs: settings.hostSilenceMs });
+    const { connection, address } = await dial(routes, {
+      key: keyOf(secret, card),
+      silenceMs: settings.hostSilenceMs,
+    });
     if (routes.length > 1) peer.route = address;
     return connection;
   }
@@ -107,7 +113,8 @@ export class Mesh {
     peer.connections.add(connection);
     if (hello) post(connection, hello);
     post(connection, { is: 'state', engaged: this.engaged });
-    for (const notice of [...this.notices.values()].slice(-REPLAYED_NOTICES)) post(connection, { is: 'notice', notice });
+    for (const notice of [...this.notices.values()].slice(-REPLAYED_NOTICES))
+      post(connection, { is: 'notice', notice });
     if (this.goodbye) post(connection, this.goodbye);
     return new Promise((resolve, reject) => {
       // Until it has spoken, the peer may not know of this connection, and so may exit without a goodbye on it.
@@ -181,7 +188,9 @@ export class Mesh {
     if (peer.gone) return;
     const closed = ['EPIPE', 'ECONNRESET'].includes(errnoOf(error) ?? '');
     if (peer.farewell === undefined && peer.engaged) {
-      const reason = closed ? 'its process ended without a goodbye' : `its host stopped answering (${messageOf(error)})`;
+      const reason = closed
+        ? 'its process ended without a goodbye'
+        : `its host stopped answering (${messageOf(error)})`;
       this.announce({ is: 'lost', member, reason });
     }
     this.forget(member, new Error('its process has ended'));

@@ -23,7 +23,12 @@ export interface Wait {
 }
 
 export type EngineToControl =
-  | { is: 'open'; spec: GroupSpec; history: Int32Array; prearranged: ReadonlyMap<number, Prearranged> | undefined }
+  | {
+      is: 'open';
+      spec: GroupSpec;
+      history: Int32Array;
+      prearranged: ReadonlyMap<number, Prearranged> | undefined;
+    }
   | { is: 'link'; group: string; peer: number; channel: Channel }
   | { is: 'ended'; group: string; peer: number; reason: string }
   | { is: 'mismatch'; group: string; peer: number; fallback: Fault }
@@ -34,7 +39,15 @@ export type EngineToControl =
   | { is: 'close'; group: string };
 
 export type ControlToEngine =
-  | { is: 'linked'; group: string; peer: number; channel: Channel; transport: TransportName; socket: number; held: unknown }
+  | {
+      is: 'linked';
+      group: string;
+      peer: number;
+      channel: Channel;
+      transport: TransportName;
+      socket: number;
+      held: unknown;
+    }
   | { is: 'failed'; group: string; fault: Fault };
 
 export interface Enrolment {
@@ -78,16 +91,22 @@ export interface PeerMethods {
 }
 
 /** News for every rank. Each passes it on once, over all of its connections. */
-export type Notice = { is: 'lost'; member: number; reason: string } | { is: 'failed'; group: string; fault: Fault };
+export type Notice =
+  { is: 'lost'; member: number; reason: string } | { is: 'failed'; group: string; fault: Fault };
 
 /** The first message on a connection. With `link` it becomes a link's socket; without, a control connection. */
 export interface Hello {
   readonly member: number;
-  readonly link?: { readonly group: string; readonly channel: Channel; readonly settings: Record<string, string> };
+  readonly link?: {
+    readonly group: string;
+    readonly channel: Channel;
+    readonly settings: Record<string, string>;
+  };
 }
 
 /** How a call across threads or ranks turned out. */
-export type Outcome = { result: unknown } | { error: { message: string; code: string | undefined; ranks?: readonly number[] } };
+export type Outcome =
+  { result: unknown } | { error: { message: string; code: string | undefined; ranks?: readonly number[] } };
 
 export type Envelope =
   | { is: 'ask'; id: number; method: keyof PeerMethods; params: unknown[] }

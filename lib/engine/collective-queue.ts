@@ -71,7 +71,9 @@ export class CollectiveQueue extends Task {
   }
 
   describe(): string {
-    return this.program ? describeCall({ ...this.program, digest: this.program.countsDigest }) : 'a collective';
+    return this.program
+      ? describeCall({ ...this.program, digest: this.program.countsDigest })
+      : 'a collective';
   }
 
   private start(call: Call): boolean {

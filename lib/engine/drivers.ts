@@ -81,7 +81,8 @@ export class EventLoopDriver {
     const { engine } = this;
     this.resume();
     // A loop of calls that each finish at once would otherwise starve timers and I/O.
-    const yielding = ++this.calls % Spin.CallsPerClockReading === 0 && performance.now() - this.heldSince > BUSY_TURN_MS;
+    const yielding =
+      ++this.calls % Spin.CallsPerClockReading === 0 && performance.now() - this.heldSince > BUSY_TURN_MS;
     if (!yielding && !call.settled) {
       // A message's partner is often this rank's very next call, so it is not waited for here.
       if (call.kind < Kind.Send && engine.active.length === 1) burst(engine, call);
@@ -106,7 +107,11 @@ export class EventLoopDriver {
     const { engine } = this;
     const settledBefore = engine.settledCalls;
     const start = performance.now();
-    for (let now = start; engine.active.length > 0 && engine.settledCalls === settledBefore; now = performance.now()) {
+    for (
+      let now = start;
+      engine.active.length > 0 && engine.settledCalls === settledBefore;
+      now = performance.now()
+    ) {
       if (now - this.heldSince > BUSY_TURN_MS || now - Math.max(start, this.lastMove) > IDLE_TURN_MS) return;
       if (burst(engine, undefined)) this.lastMove = now;
     }

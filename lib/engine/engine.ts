@@ -113,6 +113,7 @@ export class Engine {
   private obey(mail: ControlToEngine): void {
     const group = this.groups.get(mail.group);
     if (mail.is === 'failed') group?.fail(mail.fault);
-    else if (!group?.attach(mail.peer, mail.channel, mail.socket, mail.held)) TRANSPORT_TABLE[mail.transport].discard(mail.held);
+    else if (!group?.attach(mail.peer, mail.channel, mail.socket, mail.held))
+      TRANSPORT_TABLE[mail.transport].discard(mail.held);
   }
 }

@@ -82,7 +82,8 @@ export class Group {
   /** Whether the route has its link. If not, the control thread is asked for it. */
   connect(route: Route): boolean {
     if (route.link !== undefined) return true;
-    if (!route.requested) this.engine.line?.post({ is: 'link', group: this.spec.id, peer: route.peer, channel: route.channel });
+    if (!route.requested)
+      this.engine.line?.post({ is: 'link', group: this.spec.id, peer: route.peer, channel: route.channel });
     route.requested = true;
     return false;
   }
@@ -146,14 +147,18 @@ export class Group {
   }
 
   stats(): LinkStats[] {
-    const used = [...this.routes.values()].filter((route) => route.link ?? route.slicesSent + route.slicesReceived > 0);
-    return used.map(({ peer, channel, link, bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged }) => ({
-      peer,
-      channel: channel === Channel.Collectives ? 'collectives' : 'messages',
-      transport: this.transportTo(peer),
-      ...{ bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged },
-      ...(link?.details && { details: link.details() }),
-    }));
+    const used = [...this.routes.values()].filter(
+      (route) => route.link ?? route.slicesSent + route.slicesReceived > 0,
+    );
+    return used.map(
+      ({ peer, channel, link, bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged }) => ({
+        peer,
+        channel: channel === Channel.Collectives ? 'collectives' : 'messages',
+        transport: this.transportTo(peer),
+        ...{ bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged },
+        ...(link?.details && { details: link.details() }),
+      }),
+    );
   }
 
   selfName(): string {

@@ -104,7 +104,8 @@ export class Mailbox extends Task {
     if (this.route === undefined || !this.group.connect(this.route)) return false;
     const link = this.route.link!;
     // The link may still hold the addresses of these.
-    if (this.route.unflushed) for (const call of [...this.flushing, this.streaming.first]) this.checkIntact(call);
+    if (this.route.unflushed)
+      for (const call of [...this.flushing, this.streaming.first]) this.checkIntact(call);
     let frames = 0;
     while (frames < Turn.Slices && this.sendFrame(link)) frames++;
     if (this.route.unflushed) this.route.unflushed = !link.flush();
@@ -133,7 +134,13 @@ export class Mailbox extends Task {
   }
 
   describe([call]: Iterable<Call> = this.pending): string {
-    return describeMessage(call.kind === Kind.Send ? 'send' : 'recv', call.type, call.count, this.peer, call.tag);
+    return describeMessage(
+      call.kind === Kind.Send ? 'send' : 'recv',
+      call.type,
+      call.count,
+      this.peer,
+      call.tag,
+    );
   }
 
   private sendFrame(link: Link): boolean {
@@ -164,7 +171,14 @@ export class Mailbox extends Task {
     return true;
   }
 
-  private transmit(link: Link, frame: Frame, offer: number, address: number, bytes: number, call?: Call): boolean {
+  private transmit(
+    link: Link,
+    frame: Frame,
+    offer: number,
+    address: number,
+    bytes: number,
+    call?: Call,
+  ): boolean {
     if (!link.reserve(bytes)) return false;
     const { stamp } = this;
     stamp.call = offer;
@@ -187,8 +201,13 @@ export class Mailbox extends Task {
     const type: DataType = (stamp.shape >> Shape.Type) & Shape.Field;
     const count = countOf(stamp);
     const filling = frame === Frame.Data ? this.filling.first : undefined;
-    const allowed = filling ? filling.bytes - this.filled : frame === Frame.Eager ? count * ELEMENT_BYTES[type] : 0;
-    if (filling ? bytes > allowed : bytes !== allowed) throw new Error(`rank ${this.peer} sent a malformed slice`);
+    const allowed = filling
+      ? filling.bytes - this.filled
+      : frame === Frame.Eager
+        ? count * ELEMENT_BYTES[type]
+        : 0;
+    if (filling ? bytes > allowed : bytes !== allowed)
+      throw new Error(`rank ${this.peer} sent a malformed slice`);
     this.checkIntact(filling);
     const landing = filling ? filling.output + this.filled : 0;
     if (bytes > this.group.spec.slotBytes) throw new Error(`rank ${this.peer} sent an oversized slice`);

@@ -99,7 +99,8 @@ export class Pipeline {
     const { from, to, kernel } = step;
     const bytes = size & Size.Bytes;
     let target = 0;
-    if (step.targetArea !== Absent.Area) target = areas[step.targetArea] + step.targetOffset + position * step.targetScale;
+    if (step.targetArea !== Absent.Area)
+      target = areas[step.targetArea] + step.targetOffset + position * step.targetScale;
 
     let source: number;
     if (from === undefined) {
@@ -142,7 +143,9 @@ export class Pipeline {
     if (kernel !== Absent.Kernel) {
       args[3] = bytes / program.elementBytes;
       args[4] =
-        step.operandArea === Absent.Area ? 0 : areas[step.operandArea] + step.operandOffset + position * step.operandScale;
+        step.operandArea === Absent.Area
+          ? 0
+          : areas[step.operandArea] + step.operandOffset + position * step.operandScale;
       args[5] = kernel;
       args[6] = step.divisor;
       reduce();
@@ -203,7 +206,12 @@ export class Pipeline {
   private reportMismatch(route: Route, step: Instruction): false {
     if (!route.troubleReported) {
       const { spec, engine } = this.group;
-      engine.line?.post({ is: 'mismatch', group: spec.id, peer: route.peer, fallback: this.mismatchWith(route, step) });
+      engine.line?.post({
+        is: 'mismatch',
+        group: spec.id,
+        peer: route.peer,
+        fallback: this.mismatchWith(route, step),
+      });
     }
     route.troubleReported = true;
     return this.block(route);
@@ -217,12 +225,18 @@ export class Pipeline {
     const [self, peer] = [partyOf(group.spec, group.spec.rank), partyOf(group.spec, route.peer)];
     const ours = { ...program, digest: program.countsDigest };
     if (theirs.call !== program.call || !sameCall(theirs, program)) {
-      return callMismatch(self, ours, peer, { ...theirs, digest: theirs.digest ^ program.digest ^ ours.digest });
+      return callMismatch(self, ours, peer, {
+        ...theirs,
+        digest: theirs.digest ^ program.digest ^ ours.digest,
+      });
     }
     const size = inbox[inboxAt + Header.Size];
     const sent = `${size & Size.Last ? '' : 'more than '}${(this.position + (size & Size.Bytes)) / program.elementBytes}`;
     return mismatch(
-      [self, `${describeCall(ours)}, expecting ${step.bytes / program.elementBytes} elements from rank ${peer.rank}`],
+      [
+        self,
+        `${describeCall(ours)}, expecting ${step.bytes / program.elementBytes} elements from rank ${peer.rank}`,
+      ],
       [peer, `the same call, sending ${sent}`],
       'What one rank sends to another must be what that one expects from it.',
     );

@@ -38,7 +38,11 @@ export class Instruction {
     const isWide = (place: Place | undefined): boolean => place?.area === Area.Lane && isHalf(call.type);
     const locate = (place: Place | undefined): [area: number, offset: number, scale: number] =>
       place
-        ? [place.area, place.offset * (place.area === Area.Lane ? laneBytes : elementBytes), isWide(place) ? 2 : 1]
+        ? [
+            place.area,
+            place.offset * (place.area === Area.Lane ? laneBytes : elementBytes),
+            isWide(place) ? 2 : 1,
+          ]
         : [Absent.Area, 0, 0];
     const routeTo = (peer: number): Route | undefined =>
       peer === NOBODY ? undefined : group.routeTo(peer, Channel.Collectives);
@@ -61,7 +65,11 @@ export class Instruction {
 }
 
 function reduces(kind: Kind): boolean {
-  return kind === Kind.Allreduce || (kind >= Kind.Reduce && kind <= Kind.ExclusiveScan) || kind === Kind.ReduceScatter;
+  return (
+    kind === Kind.Allreduce ||
+    (kind >= Kind.Reduce && kind <= Kind.ExclusiveScan) ||
+    kind === Kind.ReduceScatter
+  );
 }
 
 /** A call's plan, ready to run, and the stamp of its slices. */
@@ -102,7 +110,8 @@ export class Program implements Stamp {
     const problem = { rank: spec.rank, topology, count, counts, sendCounts, root, inPlace: this.inPlace };
     const plan = ALGORITHMS[collective][algorithm]!(problem);
 
-    this.shape = packShape(kind, call.type, call.op, count) | (ALGORITHM_NAMES.indexOf(algorithm) << Shape.Algorithm);
+    this.shape =
+      packShape(kind, call.type, call.op, count) | (ALGORITHM_NAMES.indexOf(algorithm) << Shape.Algorithm);
     this.count = count | 0;
     this.root = root;
     // An alltoall's counts differ from rank to rank. There, each pair checks the length of its own slices.

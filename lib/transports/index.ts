@@ -18,7 +18,9 @@ export function chooseTransport(settings: Settings, a: Card, b: Card): Transport
 /** Why the transport that the settings name cannot join all of these ranks, if it cannot. */
 export function unmetTransport({ transport }: Settings, cards: readonly Card[]): RingwireError | undefined {
   const unable = (card: Card): boolean =>
-    transport === 'shm' ? card.hostKey !== cards[0].hostKey : transport === 'verbs' && typeof card.verbs === 'string';
+    transport === 'shm'
+      ? card.hostKey !== cards[0].hostKey
+      : transport === 'verbs' && typeof card.verbs === 'string';
   const ranks = [...cards.keys()].filter((rank) => unable(cards[rank]));
   if (ranks.length === 0 || cards.length === 1) return undefined;
   const { hostName, verbs } = cards[ranks[0]];

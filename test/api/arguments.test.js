@@ -76,7 +76,10 @@ describe('a world of one', () => {
   });
 
   it('refuses an object past the limit', () => {
-    assert.throws(() => comm.broadcastObjectSync(Buffer.alloc(MAX_OBJECT_BYTES)), { name: 'RangeError', message: /limit/ });
+    assert.throws(() => comm.broadcastObjectSync(Buffer.alloc(MAX_OBJECT_BYTES)), {
+      name: 'RangeError',
+      message: /limit/,
+    });
   });
 
   it('refuses a bad alloc', () => {
@@ -88,8 +91,16 @@ describe('a world of one', () => {
 
 describe('settings', () => {
   it('come from options, then variables, then defaults', () => {
-    const environment = { RINGWIRE_SLICE_SIZE: ' 32K ', RINGWIRE_TRANSPORT: 'TCP', RINGWIRE_DEBUG: '', RINGWIRE_TIMEOUT_MS: '5' };
-    const { sliceSize, transport, debug, timeoutMs, reproducible } = resolveSettings({ timeoutMs: 7 }, environment);
+    const environment = {
+      RINGWIRE_SLICE_SIZE: ' 32K ',
+      RINGWIRE_TRANSPORT: 'TCP',
+      RINGWIRE_DEBUG: '',
+      RINGWIRE_TIMEOUT_MS: '5',
+    };
+    const { sliceSize, transport, debug, timeoutMs, reproducible } = resolveSettings(
+      { timeoutMs: 7 },
+      environment,
+    );
     assert.deepEqual([sliceSize, transport, debug, timeoutMs, reproducible], [32768, 'tcp', false, 7, false]);
   });
 
@@ -113,10 +124,16 @@ describe('settings', () => {
     assert.match(stderr, /RINGWIRE_SLICESIZE is not a setting.*Did you mean RINGWIRE_SLICE_SIZE/);
   });
 
-  for (const [name, value] of [['sliceSize', 1024], ['transport', 'tcp'], ['reproducible', true], ['algorithm', 'ring']]) {
+  for (const [name, value] of [
+    ['sliceSize', 1024],
+    ['transport', 'tcp'],
+    ['reproducible', true],
+    ['algorithm', 'ring'],
+  ]) {
     it(`fail init() on every rank when one differs in ${name}`, async () => {
-      const errors = await resultsOf({ ranks: 4, settings: null, input: { [name]: value } }, (_, { failureOf, init, input }) =>
-        failureOf(() => init(process.env.PMI_RANK === '2' ? input : {})),
+      const errors = await resultsOf(
+        { ranks: 4, settings: null, input: { [name]: value } },
+        (_, { failureOf, init, input }) => failureOf(() => init(process.env.PMI_RANK === '2' ? input : {})),
       );
       assert.equal(errors.length, 4);
       for (const { code, message, ranks } of errors) {
@@ -131,15 +148,21 @@ describe('settings', () => {
     const errors = await resultsOf({ settings: null }, (_, { failureOf, init }) =>
       failureOf(() => init({ transport: 'shm', hostId: `host${process.env.PMI_RANK}` })),
     );
-    assert.deepEqual(errors.map(({ code }) => code), ['ERR_CONFIG', 'ERR_CONFIG']);
+    assert.deepEqual(
+      errors.map(({ code }) => code),
+      ['ERR_CONFIG', 'ERR_CONFIG'],
+    );
     assert.match(errors[0].message, /rank 1 on host1 shares no memory/);
   });
 
   it('refuse a forced algorithm that would round 16-bit floats twice', async () => {
-    const results = await resultsOf({ ranks: 3, settings: { algorithm: 'ring' } }, async (comm, { failureOf }) => [
-      (await failureOf(() => comm.allreduce(new Uint16Array(9), { dtype: 'float16' }))).code,
-      comm.allreduceSync(Int8Array.of(1))[0],
-    ]);
+    const results = await resultsOf(
+      { ranks: 3, settings: { algorithm: 'ring' } },
+      async (comm, { failureOf }) => [
+        (await failureOf(() => comm.allreduce(new Uint16Array(9), { dtype: 'float16' }))).code,
+        comm.allreduceSync(Int8Array.of(1))[0],
+      ],
+    );
     assert.deepEqual(results, Array(3).fill(['ERR_CONFIG', 3]));
   });
 });

@@ -7,16 +7,23 @@ const allEqual = (values) => values.every((value) => value === values[0]);
 describe('bits', () => {
   async function digestOfSum(comm, { input, load }) {
     const { createHash } = await load('node:crypto');
-    const data = Float32Array.from({ length: 50_001 }, (_, i) => Math.sin(i + 7 * comm.rank) * 10 ** (comm.rank - 2));
+    const data = Float32Array.from(
+      { length: 50_001 },
+      (_, i) => Math.sin(i + 7 * comm.rank) * 10 ** (comm.rank - 2),
+    );
     // NaNs with payloads of their own.
     new Uint32Array(data.buffer).fill(0x7fc00001 + comm.rank, 0, 40);
-    for (let start = 0; start < data.length; start += input) comm.allreduceSync(data.subarray(start, start + input));
+    for (let start = 0; start < data.length; start += input)
+      comm.allreduceSync(data.subarray(start, start + input));
     return createHash('sha256').update(data).digest('hex');
   }
 
   it('are the same on every rank and on every rerun', async () => {
     for (const input of [1000, 50_001]) {
-      const runs = [await resultsOf({ ranks: 5, input }, digestOfSum), await resultsOf({ ranks: 5, input }, digestOfSum)];
+      const runs = [
+        await resultsOf({ ranks: 5, input }, digestOfSum),
+        await resultsOf({ ranks: 5, input }, digestOfSum),
+      ];
       assert.ok(allEqual(runs.flat()), runs.join('\n'));
     }
   });
@@ -42,8 +49,13 @@ describe('bits', () => {
 
   it('of every 16-bit float survive a product with one', () =>
     resultsOf({}, (comm, { assert }) => {
-      for (const [dtype, one, infinity] of [['float16', 0x3c00, 0x7c00], ['bfloat16', 0x3f80, 0x7f80]]) {
-        const numbers = Uint16Array.from({ length: 65536 }, (_, bits) => ((bits & 0x7fff) > infinity ? 0 : bits));
+      for (const [dtype, one, infinity] of [
+        ['float16', 0x3c00, 0x7c00],
+        ['bfloat16', 0x3f80, 0x7f80],
+      ]) {
+        const numbers = Uint16Array.from({ length: 65536 }, (_, bits) =>
+          (bits & 0x7fff) > infinity ? 0 : bits,
+        );
         const data = comm.rank === 0 ? numbers.slice() : new Uint16Array(65536).fill(one);
         assert.deepEqual(comm.allreduceSync(data, { dtype, op: 'prod' }), numbers);
       }
@@ -54,8 +66,17 @@ describe('objects', () => {
   it('keep their typed arrays, maps, dates and big integers', () =>
     resultsOf({ ranks: 3 }, async (comm, { assert }) => {
       const value = {
-        arrays: [Float32Array.of(1.5), BigInt64Array.of(-1n), Uint8Array.of(1), new Int16Array(100_000).fill(-2), Buffer.from('x')],
-        map: new Map([[1, new Set(['a'])], ['k', null]]),
+        arrays: [
+          Float32Array.of(1.5),
+          BigInt64Array.of(-1n),
+          Uint8Array.of(1),
+          new Int16Array(100_000).fill(-2),
+          Buffer.from('x'),
+        ],
+        map: new Map([
+          [1, new Set(['a'])],
+          ['k', null],
+        ]),
         date: new Date(1234567890123),
         numbers: [1n, -(2n ** 100n), 2 ** 53 - 1, NaN, 0.1, undefined],
       };
@@ -84,9 +105,16 @@ for (const transport of ['shm', 'tcp']) {
         const sends = [comm.send(long, 1 - comm.rank, { tag: 1 })];
         for (let i = 0; i < 100; i++) sends.push(comm.send(Int32Array.of(i), 1 - comm.rank, { tag: 2 }));
         assert.equal(comm.allreduceSync(new Int32Array(1_000_000).fill(1)).at(-1), 2);
-        assert.equal(comm.sendrecvSync(Int8Array.of(5), 1 - comm.rank, new Int8Array(1), 1 - comm.rank, { tag: 3 })[0], 5);
-        for (let i = 0; i < 100; i++) assert.equal(comm.recvSync(new Int32Array(1), 1 - comm.rank, { tag: 2 })[0], i);
-        assert.equal((await comm.recv(new Uint8Array(8_000_000), 1 - comm.rank, { tag: 1 })).at(-1), 2 - comm.rank);
+        assert.equal(
+          comm.sendrecvSync(Int8Array.of(5), 1 - comm.rank, new Int8Array(1), 1 - comm.rank, { tag: 3 })[0],
+          5,
+        );
+        for (let i = 0; i < 100; i++)
+          assert.equal(comm.recvSync(new Int32Array(1), 1 - comm.rank, { tag: 2 })[0], i);
+        assert.equal(
+          (await comm.recv(new Uint8Array(8_000_000), 1 - comm.rank, { tag: 1 })).at(-1),
+          2 - comm.rank,
+        );
         await Promise.all(sends);
         assert.equal((await comm.sendrecv(long, 1 - comm.rank, long, 1 - comm.rank)).at(-1), 2 - comm.rank);
       }));
@@ -115,7 +143,10 @@ for (const transport of ['shm', 'tcp']) {
         }
         return shares;
       });
-      assert.ok(shares.every((share) => share < 0.15), `shares of a core: ${shares}`);
+      assert.ok(
+        shares.every((share) => share < 0.15),
+        `shares of a core: ${shares}`,
+      );
     });
 
     it('are exact past 2^31 bytes, in constant extra memory', () =>
@@ -125,7 +156,8 @@ for (const transport of ['shm', 'tcp']) {
           for (let i = 0; i < data.length; i++) data[i] = i + comm.rank;
         };
         const check = (factor) => {
-          for (let i = 0; i < data.length; i++) if (data[i] !== factor * i + 1) assert.fail(`element ${i} is ${data[i]}`);
+          for (let i = 0; i < data.length; i++)
+            if (data[i] !== factor * i + 1) assert.fail(`element ${i} is ${data[i]}`);
         };
         fill();
         const before = process.resourceUsage().maxRSS;
@@ -143,7 +175,10 @@ for (const transport of ['shm', 'tcp']) {
         const data = new Uint8Array(300_000).fill(7 * (1 - comm.rank));
         if (comm.rank === 1) stayBusy(500);
         comm.broadcastSync(data);
-        return [data.at(-1), comm.rank === 0 ? comm.sendObjectSync('last', 1) && 'sent' : comm.recvObjectSync(0)];
+        return [
+          data.at(-1),
+          comm.rank === 0 ? comm.sendObjectSync('last', 1) && 'sent' : comm.recvObjectSync(0),
+        ];
       });
       assert.deepEqual(results[1], [7, 'last']);
     });
@@ -172,7 +207,10 @@ describe('links', () => {
     const peers = await resultsOf({ ranks: 12, settings: { algorithm: 'ring' } }, (comm) => {
       const part = comm.splitSync(0);
       part.allreduceSync(new Float32Array(1000));
-      return part.stats().links.map((link) => link.peer).sort((a, b) => a - b);
+      return part
+        .stats()
+        .links.map((link) => link.peer)
+        .sort((a, b) => a - b);
     });
     assert.deepEqual(peers[5], [4, 6]);
   });
@@ -196,7 +234,8 @@ describe('alloc', () => {
 
   it('memory is freed with its array, and comes back zeroed', () =>
     resultsOf({ env: { NODE_OPTIONS: '--expose-gc' } }, async (comm, { assert, fs, sleep }) => {
-      const sharedKiB = () => Number(/RssShmem:\s*(\d+)/.exec(fs.readFileSync('/proc/self/status', 'utf8'))[1]);
+      const sharedKiB = () =>
+        Number(/RssShmem:\s*(\d+)/.exec(fs.readFileSync('/proc/self/status', 'utf8'))[1]);
       const use = () => {
         const array = comm.alloc(Int32Array, 2 ** 24);
         assert.ok(array.every((value) => value === 0));

@@ -13,7 +13,11 @@ const ORDER_KEEPING = [undefined, 'direct', 'flat'];
 
 /** Counts on both sides of each place where slices, rounds and chunks begin. */
 function boundaryCounts(sliceElements, size) {
-  const edges = [0, size, ...[1, 2, SLICES_PER_ROUND, 2 * SLICES_PER_ROUND].map((slices) => slices * sliceElements)];
+  const edges = [
+    0,
+    size,
+    ...[1, 2, SLICES_PER_ROUND, 2 * SLICES_PER_ROUND].map((slices) => slices * sliceElements),
+  ];
   const all = [...edges, ...edges.map((edge) => edge * size), 41 * sliceElements * size];
   return [...new Set(all.flatMap((edge) => [edge - 1, edge, edge + 1]))].filter((count) => count >= 0);
 }
@@ -28,10 +32,16 @@ function randomTrial(comm, random, maxCount) {
   const bound = random.pick([2, 10, 100, maxCount, maxCount]) / (chunked ? comm.size : 1);
   const count = random.below(bound + 1);
   const uneven = chunked && random.below(2) === 0;
-  const row = () => Array.from({ length: comm.size }, () => (uneven ? random.below(4) && random.below(bound + 1) : count));
+  const row = () =>
+    Array.from({ length: comm.size }, () => (uneven ? random.below(4) && random.below(bound + 1) : count));
   const common = row();
   const shares = chunked ? common.map(() => (name === 'alltoall' ? row() : common)) : undefined;
-  const [op, root, exclusive, seed] = [random.pick(type.ops), random.below(comm.size), random.below(2) === 0, random.below(1e6)];
+  const [op, root, exclusive, seed] = [
+    random.pick(type.ops),
+    random.below(comm.size),
+    random.below(2) === 0,
+    random.below(1e6),
+  ];
   return { name, type, op, root, exclusive, count, uneven, shares, seed };
 }
 
@@ -39,7 +49,11 @@ function randomTrial(comm, random, maxCount) {
 async function exchangeMessages(comm, random, maxCount) {
   const distance = random.below(comm.size);
   const [to, from] = [(comm.rank + distance) % comm.size, (comm.rank + comm.size - distance) % comm.size];
-  const messages = [0, 1, 1].map((tag) => ({ tag, length: random.below(random.pick([5, 4 * maxCount])), seed: random.below(1e6) }));
+  const messages = [0, 1, 1].map((tag) => ({
+    tag,
+    length: random.below(random.pick([5, 4 * maxCount])),
+    seed: random.below(1e6),
+  }));
   const dataOf = ({ length, seed }, rank) => makeData(TYPES.Int32Array, 'sum', length, seed + rank);
   const sends = messages.map((message) => {
     const data = dataOf(message, comm.rank);
@@ -56,13 +70,20 @@ async function exchangeMessages(comm, random, maxCount) {
 
 async function exchangeObjects(comm, random) {
   const [root, length] = [random.below(comm.size), random.below(300)];
-  const valueOf = (rank) => ({ rank, text: 'é'.repeat(length * rank), values: new Float64Array(length).fill(rank) });
+  const valueOf = (rank) => ({
+    rank,
+    text: 'é'.repeat(length * rank),
+    values: new Float64Array(length).fill(rank),
+  });
   const [one, all] = await Promise.all([
     comm.broadcastObject(valueOf(comm.rank), { root }),
     comm.allgatherObject(valueOf(comm.rank)),
   ]);
   assert.deepEqual(one, valueOf(root));
-  assert.deepEqual(all, Array.from({ length: comm.size }, (_, rank) => valueOf(rank)));
+  assert.deepEqual(
+    all,
+    Array.from({ length: comm.size }, (_, rank) => valueOf(rank)),
+  );
 }
 
 const CHECKS = {
@@ -70,7 +91,14 @@ const CHECKS = {
     const counts = boundaryCounts(comm.settings.sliceSize / 4, comm.size);
     for (const count of counts) {
       for (const name of names) {
-        await runTrial(comm, { name, type: TYPES.Int32Array, op: 'sum', root: count % comm.size, count, seed: count });
+        await runTrial(comm, {
+          name,
+          type: TYPES.Int32Array,
+          op: 'sum',
+          root: count % comm.size,
+          count,
+          seed: count,
+        });
       }
     }
     return counts.length * names.length;
@@ -78,7 +106,8 @@ const CHECKS = {
 
   async arithmetic(comm, { count = 1031 }) {
     const trials = Object.values(TYPES).flatMap((type) => type.ops.map((op) => ({ type, op })));
-    for (const [seed, trial] of trials.entries()) await runTrial(comm, { name: 'allreduce', count, seed, ...trial });
+    for (const [seed, trial] of trials.entries())
+      await runTrial(comm, { name: 'allreduce', count, seed, ...trial });
     return trials.length;
   },
 
@@ -92,7 +121,8 @@ const CHECKS = {
     const partRandom = randomSource(seed + 1 + colors[comm.rank]);
     for (let burst = 0; burst < bursts; burst++) {
       const calls = [exchangeMessages(comm, random, maxCount)];
-      for (let call = random.below(3); call >= 0; call--) calls.push(runTrial(comm, randomTrial(comm, random, maxCount)));
+      for (let call = random.below(3); call >= 0; call--)
+        calls.push(runTrial(comm, randomTrial(comm, random, maxCount)));
       if (part) calls.push(runTrial(part, randomTrial(part, partRandom, maxCount)));
       calls.push(burst % 2 ? comm.barrier() : exchangeObjects(comm, random));
       await Promise.all(calls);

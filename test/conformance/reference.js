@@ -20,7 +20,11 @@ function halfFormat(fractionBits, bias) {
       const [sign, size] = [bits & 0x8000 ? -1 : 1, bits & 0x7fff];
       if (size >= infinity) return size === infinity ? sign * Infinity : NaN;
       const exponent = Math.floor(size / unit);
-      return sign * (exponent === 0 ? size : unit + (size % unit)) * 2 ** (Math.max(exponent, 1) - bias - fractionBits);
+      return (
+        sign *
+        (exponent === 0 ? size : unit + (size % unit)) *
+        2 ** (Math.max(exponent, 1) - bias - fractionBits)
+      );
     },
     encode(value) {
       if (Number.isNaN(value)) return infinity + unit / 2;
@@ -39,17 +43,28 @@ const INTEGER_OPS = ['sum', 'prod', 'min', 'max', 'and', 'or', 'xor'];
 
 export const TYPES = {
   ...Object.fromEntries(
-    [Int8Array, Uint8Array, Uint8ClampedArray, Int16Array, Uint16Array, Int32Array, Uint32Array].map((Type) => [
-      Type.name,
-      { Type, ops: INTEGER_OPS },
-    ]),
+    [Int8Array, Uint8Array, Uint8ClampedArray, Int16Array, Uint16Array, Int32Array, Uint32Array].map(
+      (Type) => [Type.name, { Type, ops: INTEGER_OPS }],
+    ),
   ),
   BigInt64Array: { Type: BigInt64Array, ops: INTEGER_OPS, big: true },
   BigUint64Array: { Type: BigUint64Array, ops: INTEGER_OPS, big: true },
   Float32Array: { Type: Float32Array, ops: FLOAT_OPS, round: Math.fround },
   Float64Array: { Type: Float64Array, ops: FLOAT_OPS, round: (value) => value },
-  float16: { Type: Uint16Array, ops: FLOAT_OPS, round: Math.fround, dtype: 'float16', half: halfFormat(10, 15) },
-  bfloat16: { Type: Uint16Array, ops: FLOAT_OPS, round: Math.fround, dtype: 'bfloat16', half: halfFormat(7, 127) },
+  float16: {
+    Type: Uint16Array,
+    ops: FLOAT_OPS,
+    round: Math.fround,
+    dtype: 'float16',
+    half: halfFormat(10, 15),
+  },
+  bfloat16: {
+    Type: Uint16Array,
+    ops: FLOAT_OPS,
+    round: Math.fround,
+    dtype: 'bfloat16',
+    half: halfFormat(7, 127),
+  },
 };
 
 const SPECIAL = [NaN, Infinity, -Infinity, -0, 0];
@@ -88,7 +103,9 @@ const FOLDS = {
 function identity(type, op) {
   if (type.round) return { prod: 1, min: Infinity, max: -Infinity }[op] ?? 0;
   const bits = BigInt(8 * type.Type.BYTES_PER_ELEMENT);
-  const [low, high] = type.Type.name.includes('Uint') ? [0n, 2n ** bits - 1n] : [-(2n ** (bits - 1n)), 2n ** (bits - 1n) - 1n];
+  const [low, high] = type.Type.name.includes('Uint')
+    ? [0n, 2n ** bits - 1n]
+    : [-(2n ** (bits - 1n)), 2n ** (bits - 1n) - 1n];
   const value = { prod: 1n, min: high, max: low, and: 2n ** bits - 1n }[op] ?? 0n;
   return type.big ? value : Number(value);
 }

@@ -21,7 +21,13 @@ export const arithmeticRounds = [
 export function randomRounds(seed, bursts) {
   return [
     { check: 'random', seed, bursts, maxCount: 600, settings: { sliceSize: 40 } },
-    { check: 'random', seed: seed + 100, bursts, maxCount: 20_000, settings: { sliceSize: 4096, reproducible: true } },
+    {
+      check: 'random',
+      seed: seed + 100,
+      bursts,
+      maxCount: 20_000,
+      settings: { sliceSize: 4096, reproducible: true },
+    },
     { check: 'random', seed: seed + 200, bursts: Math.ceil(bursts / 4), maxCount: 150_000 },
   ];
 }
@@ -29,7 +35,13 @@ export function randomRounds(seed, bursts) {
 export function forcedAlgorithmRounds(seed, bursts) {
   return ALGORITHM_NAMES.filter((algorithm) => algorithm !== 'dissemination').flatMap((algorithm, index) => [
     { check: 'random', seed: seed + index, bursts, maxCount: 500, settings: { algorithm, sliceSize: 24 } },
-    { check: 'random', seed: seed + index + 50, bursts: Math.ceil(bursts / 2), maxCount: 15_000, settings: { algorithm, sliceSize: 4096 } },
+    {
+      check: 'random',
+      seed: seed + index + 50,
+      bursts: Math.ceil(bursts / 2),
+      maxCount: 15_000,
+      settings: { algorithm, sliceSize: 4096 },
+    },
   ]);
 }
 
@@ -46,6 +58,11 @@ export function assertConformed(reports, rounds, ranks, transports) {
 
 export async function conform(transport, ranks, rounds) {
   const env = { RINGWIRE_TRANSPORT: transport };
-  const reports = await reportsOf(RANK_SCRIPT, { ranks, env, args: [JSON.stringify(rounds)], timeoutMs: 110_000 });
+  const reports = await reportsOf(RANK_SCRIPT, {
+    ranks,
+    env,
+    args: [JSON.stringify(rounds)],
+    timeoutMs: 110_000,
+  });
   assertConformed(reports, rounds, ranks, transport === 'auto' ? ['shm', 'tcp'] : [transport]);
 }

@@ -28,8 +28,14 @@ function place(comm, Type, length, random, memory) {
 
 function assertGuards(view, what) {
   const whole = new Uint8Array(view.buffer);
-  const around = [...whole.subarray(0, view.byteOffset), ...whole.subarray(view.byteOffset + view.byteLength)];
-  assert.ok(around.every((byte) => byte === GUARD), `${what} wrote outside its view`);
+  const around = [
+    ...whole.subarray(0, view.byteOffset),
+    ...whole.subarray(view.byteOffset + view.byteLength),
+  ];
+  assert.ok(
+    around.every((byte) => byte === GUARD),
+    `${what} wrote outside its view`,
+  );
 }
 
 function assertSame(actual, expected, what) {
@@ -52,7 +58,8 @@ function optionsOf({ name, type, op, root, exclusive, shares, uneven }, rank) {
     ...(ROOTED.includes(name) && { root }),
     ...(name === 'scan' && { exclusive }),
     ...(uneven && name !== 'alltoall' && { counts: shares[0] }),
-    ...(uneven && name === 'alltoall' && { sendCounts: shares[rank], recvCounts: shares.map((row) => row[rank]) }),
+    ...(uneven &&
+      name === 'alltoall' && { sendCounts: shares[rank], recvCounts: shares.map((row) => row[rank]) }),
   };
 }
 
@@ -83,7 +90,11 @@ export async function runTrial(comm, trial) {
 
   const what = `rank ${rank} of ${size}, ${JSON.stringify({ ...trial, type: type.dtype ?? type.Type.name, style })}`;
   if (out ?? fillsData) assert.ok(result === (out ?? data), `${what} returned another array`);
-  else assert.ok(expected ? result instanceof type.Type : result === undefined, `${what} returned the wrong kind`);
+  else
+    assert.ok(
+      expected ? result instanceof type.Type : result === undefined,
+      `${what} returned the wrong kind`,
+    );
   if (expected) assertSame(result, expected, what);
   if (!expected || result !== data) assertSame(data, inputs[rank], `${what}, its input`);
   for (const view of out ? [data, out] : [data]) assertGuards(view, what);

@@ -128,14 +128,12 @@ describe('the choice of ports', () => {
 describe('the pairing of ports into rails', () => {
   /** In "a b2", b is 2 further from the rank's cores. Capitals are on another network. */
   const card = (text) =>
-    text
-      .split(' ')
-      .map(([device, distance = 0]) => ({
-        device,
-        port: 1,
-        distance: Number(distance),
-        network: String(device < 'a'),
-      }));
+    text.split(' ').map(([device, distance = 0]) => ({
+      device,
+      port: 1,
+      distance: Number(distance),
+      network: String(device < 'a'),
+    }));
   const cases = {
     'joins ports of the same name': ['a b', 'b a', {}, 'aa bb'],
     'goes by position without affinity': ['a b', 'b a', { railAffinity: false }, 'ab ba'],
