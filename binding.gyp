@@ -2,6 +2,7 @@
   "variables": {
     # Optional targets are built where their headers exist.
     "has_verbs": "<!(echo '#include <infiniband/verbs.h>' | ${CXX:-c++} $CPPFLAGS $CXXFLAGS -E -x c++ - >/dev/null 2>&1 && echo 1 || echo 0)",
+    "has_pmix": "<!(echo '#include <pmix.h>' | ${CXX:-c++} $CPPFLAGS $CXXFLAGS $(pkg-config --cflags pmix 2>/dev/null) -E -x c++ - >/dev/null 2>&1 && echo 1 || echo 0)",
   },
   "target_defaults": {
     "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
@@ -26,6 +27,18 @@
     },
   ],
   "conditions": [
+    ["has_pmix==1", {
+      "targets": [
+        {
+          "target_name": "ringwire_pmix",
+          "sources": ["addon/pmix.cc"],
+          "cflags_cc": ["<!@(pkg-config --cflags pmix 2>/dev/null | sed -E 's/(^| )-I/ -isystem/g')"],
+          "libraries": ["<!@(pkg-config --libs pmix 2>/dev/null || echo -lpmix)"],
+          # Its threads may outlive the worker that loaded it.
+          "ldflags": ["-Wl,-z,nodelete"],
+        },
+      ],
+    }],
     ["has_verbs==1", {
       "targets": [
         {

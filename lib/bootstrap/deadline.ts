@@ -9,8 +9,22 @@ export function startTimer(ms: number, onExpiry: () => void): NodeJS.Timeout {
   return setTimeout(onExpiry, Math.min(ms, MAX_TIMER_MS));
 }
 
+/** Runs a store's commands one at a time. After a failure the replies are out of step, so all later ones fail with it. */
+export class CommandQueue {
+  private last: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly timeoutMs: number) {}
+
+  /** `cleanUp` runs once the command has ended or been given up on. */
+  run<T>(what: string, command: () => Promise<T>, cleanUp?: () => void): Promise<T> {
+    const result = this.last.then(() => withDeadline(command(), this.timeoutMs, what).finally(cleanUp));
+    this.last = result;
+    return result;
+  }
+}
+
 /** Rejects with ERR_BOOTSTRAP if `work` takes longer than `ms`. `what` completes "Waited 5 s for ...". */
-export async function withDeadline<T>(work: Promise<T>, ms: number, what: string): Promise<T> {
+async function withDeadline<T>(work: Promise<T>, ms: number, what: string): Promise<T> {
   let timer: NodeJS.Timeout | undefined;
   const expiry = new Promise<never>((_, reject) => {
     timer = startTimer(ms, () => {

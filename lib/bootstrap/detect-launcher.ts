@@ -1,6 +1,7 @@
 import { integer } from '../setting-kinds.js';
 
 export const MAX_RANKS = 2 ** 20;
+export const LOOPBACK = '127.0.0.1';
 
 export interface Pmi2Launcher {
   readonly kind: 'pmi2';
@@ -11,6 +12,13 @@ export interface Pmi2Launcher {
   readonly jobId: string | undefined;
   /** It sends SIGUSR1 to the ranks that outlive another. */
   readonly signalsSurvivors: boolean;
+}
+
+export interface PmixLauncher {
+  readonly kind: 'pmix';
+  readonly name: string;
+  readonly rank: number;
+  readonly jobId: string;
 }
 
 /** A launcher that only numbers its processes. They meet at rank 0. */
@@ -29,7 +37,7 @@ export interface RendezvousLauncher {
 export type Launcher =
   | Pmi2Launcher
   | RendezvousLauncher
-  | { readonly kind: 'pmix'; readonly name: string }
+  | PmixLauncher
   | { readonly kind: 'none'; readonly name: string }
   /** The process is one of several, and cannot find the others. `problem` ends with the remedy. */
   | { readonly kind: 'unusable'; readonly name: string; readonly problem: string };
@@ -86,21 +94,27 @@ function fromVariables(env: Environment, name: string): Launcher {
   // torchrun's agent listens on MASTER_PORT itself. Each of its restarts is a new job.
   const run = env.TORCHELASTIC_RUN_ID && `-${env.TORCHELASTIC_RUN_ID}-${env.TORCHELASTIC_RESTART_COUNT ?? 0}`;
   const job = `port-${port}${run ?? ''}`;
-  return { kind: 'rendezvous', name, rank, size, host: masterHost(env), port: run ? undefined : port, job };
+  const host = run && Number(env.LOCAL_WORLD_SIZE) === size ? LOOPBACK : masterHost(env);
+  return { kind: 'rendezvous', name, rank, size, host, port: run ? undefined : port, job };
+}
+
+function slurmHost(env: Environment): string {
+  if (env.SLURM_STEP_NUM_NODES === '1') return LOOPBACK;
+  return firstHost(required(env, 'SLURM_STEP_NODELIST', `use srun --mpi=pmi2, or ${SET_BY_HAND}`));
 }
 
 function fromSlurm(env: Environment, name: string): Launcher {
   const { rank, size } = place(env, 'SLURM_PROCID', 'SLURM_STEP_NUM_TASKS');
   if (size === 1) return { kind: 'none', name };
-  const host = env.MASTER_ADDR
-    ? masterHost(env)
-    : firstHost(required(env, 'SLURM_STEP_NODELIST', 'use srun --mpi=pmi2, or set MASTER_ADDR'));
-  // MASTER_PORT is left alone: a batch script exports one for all its steps.
+  // MASTER_ADDR and MASTER_PORT are left alone: a batch script exports one pair for all its steps.
   const job = `slurm-${env.SLURM_JOB_ID}.${env.SLURM_STEP_ID}`;
-  return { kind: 'rendezvous', name, rank, size, host, port: undefined, job };
+  return { kind: 'rendezvous', name, rank, size, host: slurmHost(env), port: undefined, job };
 }
 
-const fromPmix = (_: Environment, name: string): Launcher => ({ kind: 'pmix', name });
+function fromPmix(env: Environment, name: string): Launcher {
+  const jobId = required(env, 'PMIX_NAMESPACE', "pass on the launcher's whole environment");
+  return { kind: 'pmix', name, rank: whole(env, 'PMIX_RANK', 0, MAX_RANKS - 1), jobId };
+}
 
 /** Variables by which a launcher shows that it has started several processes. */
 const SIZE_VARIABLES = ['PMI_SIZE', 'OMPI_COMM_WORLD_SIZE', 'MV2_COMM_WORLD_SIZE', 'MPI_LOCALNRANKS'];

@@ -1,4 +1,5 @@
 import { RingwireError } from '../errors.js';
+import { log } from '../log.js';
 
 /** What a launcher gives a job to start with: each rank's number, and a store that all ranks share. */
 export interface KeyValueStore {
@@ -29,4 +30,15 @@ export interface Placement {
 export function missingValue(rank: number, name: string): RingwireError {
   const message = `Rank ${rank} published no ${name}. Check that every rank runs the same version of ringwire.`;
   return new RingwireError('ERR_BOOTSTRAP', message, [rank]);
+}
+
+/** The launcher may kill this process before its error is printed, and few launchers show the reason. */
+export function announceAbort(rank: number, reason: string): void {
+  log(`rank ${rank} is ending the job: ${reason}`);
+}
+
+export function commandFailure(what: string, cause: string, ranks?: readonly number[]): RingwireError {
+  const remedy =
+    'Look for an earlier error from the launcher or another rank, and check that every rank calls init().';
+  return new RingwireError('ERR_BOOTSTRAP', `${what}: ${cause.replace(/\.$/, '')}. ${remedy}`, ranks);
 }

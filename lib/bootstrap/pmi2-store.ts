@@ -1,10 +1,9 @@
 import { errnoOf, messageOf, RingwireError } from '../errors.js';
-import { log } from '../log.js';
 import type { Watcher } from '../native/core.js';
 import { pmi2, type Pmi2Reply } from '../native/pmi2.js';
-import { withDeadline } from './deadline.js';
+import { CommandQueue } from './deadline.js';
 import type { Pmi2Launcher } from './detect-launcher.js';
-import { type KeyValueStore, missingValue } from './key-value-store.js';
+import { announceAbort, commandFailure, type KeyValueStore, missingValue } from './key-value-store.js';
 import { joinValue, keyOf, splitValue } from './pmi-encoding.js';
 
 const MAX_ABORT_BYTES = 800;
@@ -25,7 +24,7 @@ function claimSocket({ fd, name, rank, size }: Pmi2Launcher): number {
   }
 }
 
-/** The launcher's store, over PMI-2. Commands go one at a time, in the order made. */
+/** The launcher's store, over PMI-2. */
 export class Pmi2Store implements KeyValueStore {
   readonly name = 'PMI-2';
   readonly rank: number;
@@ -34,15 +33,16 @@ export class Pmi2Store implements KeyValueStore {
   private readonly client: number;
   private readonly watcher: Watcher;
   private wake: (() => void) | undefined;
-  private lastCommand: Promise<unknown> = Promise.resolve();
+  private readonly commands: CommandQueue;
   private open = true;
 
   private constructor(
     private readonly launcher: Pmi2Launcher,
-    private readonly timeoutMs: number,
+    timeoutMs: number,
   ) {
     this.rank = launcher.rank;
     this.size = launcher.size;
+    this.commands = new CommandQueue(timeoutMs);
     this.client = claimSocket(launcher);
     this.watcher = new pmi2.Watcher(launcher.fd, () => this.wake?.());
   }
@@ -90,8 +90,7 @@ export class Pmi2Store implements KeyValueStore {
 
   abort(reason: string): void {
     if (!this.open) return;
-    // The launcher may kill this process before its error is printed, and few show the message.
-    log(`rank ${this.rank} is ending the job: ${reason}`);
+    announceAbort(this.rank, reason);
     try {
       // Not every server reads an escaped semicolon.
       pmi2.pmi2Abort(this.client, reason.replace(/[^ -~]|[;=]/g, ' ').slice(0, MAX_ABORT_BYTES));
@@ -118,16 +117,12 @@ export class Pmi2Store implements KeyValueStore {
     this.jobId = (await this.command('job id', () => pmi2.pmi2JobId(this.client))).jobid ?? '';
   }
 
-  /** After a failure the replies are out of step, so every later command fails with it. */
   private command(action: string, queue: () => void): Promise<Pmi2Reply> {
-    const what = `the PMI-2 ${action} under ${this.launcher.name}`;
-    const reply = this.lastCommand.then(() =>
-      withDeadline(this.exchange(action, queue), this.timeoutMs, what).finally(() =>
-        this.watcher.expect(false, false),
-      ),
+    return this.commands.run(
+      `the PMI-2 ${action} under ${this.launcher.name}`,
+      () => this.exchange(action, queue),
+      () => this.watcher.expect(false, false),
     );
-    this.lastCommand = reply;
-    return reply;
   }
 
   private async exchange(action: string, queue: () => void): Promise<Pmi2Reply> {
@@ -153,11 +148,8 @@ export class Pmi2Store implements KeyValueStore {
     throw this.failure(action, reply.errmsg ?? `status ${reply.rc}`, culprits);
   }
 
-  private failure(action: string, cause: string, ranks: readonly number[] = []): RingwireError {
-    const message =
-      `The PMI-2 ${action} failed under ${this.launcher.name}: ${cause.replace(/\.$/, '')}. ` +
-      'Look for an earlier error from the launcher or another rank, and check that every rank calls init().';
-    return new RingwireError('ERR_BOOTSTRAP', message, ranks);
+  private failure(action: string, cause: string, ranks?: readonly number[]): RingwireError {
+    return commandFailure(`The PMI-2 ${action} failed under ${this.launcher.name}`, cause, ranks);
   }
 
   private close(): void {
