@@ -1,6 +1,7 @@
 import { totalmem } from 'node:os';
 
 import { native } from './native/core.js';
+import { allowRegistration } from './native/verbs.js';
 
 /** The largest page size in use, so that freeing one array's pages never touches another's. */
 const ALIGNMENT = 64 * 1024;
@@ -33,7 +34,9 @@ export class Heap {
     const start = this.take(Math.ceil(bytes / ALIGNMENT) * ALIGNMENT);
     try {
       native.commit(this.file, start, bytes);
-      return native.lease(this.mapping, start, bytes);
+      const buffer = native.lease(this.mapping, start, bytes);
+      allowRegistration(buffer);
+      return buffer;
     } catch (error) {
       this.giveBack(start);
       throw error;

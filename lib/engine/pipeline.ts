@@ -49,6 +49,7 @@ export class Pipeline {
     this.roundStart = 0;
     this.position = 0;
     if (program.lanesBytes + program.scratchBytes > 0) this.prepareWorkspace(program);
+    if (program.landings !== undefined) this.offerLandings(program);
   }
 
   advance(): Progress {
@@ -190,7 +191,15 @@ export class Pipeline {
   private isLinked(program: Program): boolean {
     program.unlinked = program.unlinked.filter((route) => !this.group.connect(route));
     this.blockedOn = program.unlinked[0];
+    if (program.landings !== undefined) this.offerLandings(program);
     return this.blockedOn === undefined;
+  }
+
+  private offerLandings({ landings, unlinked }: Program): void {
+    const { heapBounds } = this.group.spec;
+    const output = this.areas[Area.Output];
+    if (unlinked.length > 0 || output < heapBounds[0] || output >= heapBounds[1]) return;
+    for (const cursor of landings!) cursor.offer(output);
   }
 
   private prepareWorkspace({ lanesBytes, scratchBytes }: Program): void {

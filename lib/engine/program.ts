@@ -6,6 +6,7 @@ import { digestCounts, Kind, packShape, Shape } from '../signature.js';
 import type { Stamp } from '../transports/link.js';
 import type { Call } from './call.js';
 import type { Group } from './group.js';
+import { LandingCursor, landsEarly } from './landings.js';
 import type { Route } from './route.js';
 
 export const enum Absent {
@@ -91,6 +92,8 @@ export class Program implements Stamp {
   readonly scratchBytes: number;
   /** Its routes that had no link when it last looked. */
   unlinked: Route[];
+  /** For links that can have slices written straight into the output. */
+  readonly landings: readonly LandingCursor[] | undefined;
 
   /** Throws ERR_CONFIG if the algorithm that the settings force cannot serve the call. */
   constructor(call: Call, group: Group) {
@@ -128,6 +131,11 @@ export class Program implements Stamp {
       .map((steps) => steps.map((step) => new Instruction(step, call, group, laneBytes)));
     const routes = this.stages.flat().flatMap(({ from, to }) => [from, to]);
     this.unlinked = [...new Set(routes)].filter((route) => route !== undefined);
+    const early =
+      typeof spec.cards[spec.rank].verbs === 'object' &&
+      !group.sharedMemory &&
+      landsEarly(collective, this.inPlace);
+    this.landings = early ? LandingCursor.forStages(this.stages, this.sliceBytes) : undefined;
   }
 }
 

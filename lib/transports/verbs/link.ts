@@ -92,14 +92,13 @@ export class VerbsLink implements Link {
     return false;
   }
 
-  release(): boolean {
+  release(): void {
     const { inbox } = this;
     if (inbox[this.slot] & Immediate.Landed)
       this.bytesLanded += inbox[this.inboxAt + Header.Size] & Size.Bytes;
     this.slot = ++this.released % SLOTS;
     this.inboxAt = (Region.Slots + this.slot * this.stride + Slot.HeaderOffset) >> 2;
     if (this.slot % Limit.CreditBatch === 0) this.feedback.credit(this.released);
-    return true;
   }
 
   reserve(): boolean {

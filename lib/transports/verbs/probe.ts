@@ -51,7 +51,7 @@ function openFailure(device: string): string | undefined {
  */
 export function probeVerbs(settings: Settings): VerbsCard | string {
   if (settings.transport === 'shm' || settings.transport === 'tcp')
-    return `transport is ${settings.transport}`;
+    return `the first init() of its process had transport ${settings.transport}, and so did not look for RDMA ports`;
   const { ports, chosen, refused } = surveyPorts(settings);
   if (ports.length === 0)
     return 'it has no RDMA device in /sys/class/infiniband (load the driver of its adapter)';
