@@ -1,14 +1,16 @@
 import { joinJob } from './bootstrap/join.js';
 import type { Placement } from './bootstrap/key-value-store.js';
 import { Communicator } from './communicator.js';
+import { RingwireError } from './errors.js';
 import type { Job } from './job.js';
 import { log } from './log.js';
-import { resolveSettings, type SettingOptions } from './settings.js';
+import { resolveSettings, type SettingOptions, type Settings } from './settings.js';
 import { unmetTransport } from './transports/index.js';
 
 export type InitOptions = SettingOptions & Placement;
 
 let joining: Promise<Job> | undefined;
+let progress: Settings['progress'] | undefined;
 let worlds = 0;
 
 function explain(comm: Communicator, slotBytes: number): void {
@@ -31,11 +33,17 @@ function explain(comm: Communicator, slotBytes: number): void {
  */
 export async function init(options: InitOptions = {}): Promise<Communicator> {
   const { rank, size, address, ...settingOptions } = options;
-  const settings = resolveSettings(settingOptions);
-  joining ??= joinJob(settings, { rank, size, address }).catch((error: unknown) => {
-    joining = undefined;
-    throw error;
-  });
+  const settings = resolveSettings({ ...settingOptions, progress: options.progress ?? progress });
+  if (settings.progress !== (progress ??= settings.progress)) {
+    const message = `The first init() fixed progress as ${progress} for this process. Ask for ${settings.progress} there.`;
+    throw new RingwireError('ERR_CONFIG', message);
+  }
+  joining ??= joinJob(settings, { rank, size, address })
+    .then((job) => job.startEngine(settings))
+    .catch((error: unknown) => {
+      joining = progress = undefined;
+      throw error;
+    });
   const job = await joining;
   const id = `world${++worlds}`;
   const unmet = unmetTransport(settings, job.cards);

@@ -11,7 +11,7 @@ export class Job {
   readonly heap = new Heap();
   /** Links that the bootstrap has arranged for the first communicator, by peer. */
   readonly prearranged = new Map<number, Prearranged>();
-  private readonly open: OpenRunner;
+  private open!: OpenRunner;
 
   /** `cards` are by member. A world of one has no control thread. */
   constructor(
@@ -19,9 +19,16 @@ export class Job {
     readonly cards: readonly Card[],
     private readonly control: ControlClient | undefined,
   ) {
-    this.open = startInlineEngine(control?.engineLine);
     if (control)
       process.once('exit', (status) => control.leave(status ? `it exited with status ${status}` : undefined));
+  }
+
+  /** Once, before the first communicator. */
+  async startEngine({ progress }: Settings): Promise<this> {
+    const line = this.control?.engineLine;
+    if (progress === 'inline') this.open = startInlineEngine(line);
+    else this.open = await (await import('./thread/runner.js')).startThreadedEngine(line, this.heap);
+    return this;
   }
 
   specify(id: string, members: readonly number[], settings: Settings, firstCall = 1): GroupSpec {

@@ -68,8 +68,9 @@ class InlineRunner implements Runner {
 }
 
 /** An engine on the calling thread. */
-export function startInlineEngine(line: LineEnd | undefined): OpenRunner {
+export function startInlineEngine(line: LineEnd | undefined, { crowded = false } = {}): OpenRunner {
   const engine = new Engine(line && new Line(line));
+  engine.crowded = crowded;
   const driver = new EventLoopDriver(engine);
   return (spec, prearranged) => new InlineRunner(engine, driver, new Group(engine, spec, prearranged));
 }

@@ -29,6 +29,7 @@ export const SETTINGS = {
   algorithm: setting(oneOf(ALGORITHM_NAMES), undefined, { wire: true }),
   sliceSize: setting(byteSize(8, 2 ** 24, 8), undefined, { wire: true }),
   reproducible: setting(flag, false, { wire: true }),
+  progress: setting(oneOf(['inline', 'thread']), 'inline'),
   timeoutMs: setting(milliseconds, 30 * 60_000),
   warnAfterMs: setting(milliseconds, 60_000),
   initTimeoutMs: setting(milliseconds, 10 * 60_000),

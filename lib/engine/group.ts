@@ -31,6 +31,11 @@ export interface LinkStats {
   readonly details?: Record<string, unknown>;
 }
 
+export function detachedBuffer(spec: GroupSpec): Fault {
+  const message = `A buffer of ${nameOf(partyOf(spec, spec.rank))} was detached or shrunk during a call. Leave it alone until the call settles.`;
+  return { code: 'ERR_ABORTED', message, ranks: [spec.rank] };
+}
+
 /** The engine's side of a communicator: its calls, its links, and its end. */
 export class Group {
   readonly topology: Topology;
@@ -102,8 +107,7 @@ export class Group {
   }
 
   detachedBuffer(): RingwireError {
-    const message = `A buffer of ${this.selfName()} was detached or shrunk during a call. Leave it alone until the call settles.`;
-    return new RingwireError('ERR_ABORTED', message, [this.spec.rank]);
+    return RingwireError.from(detachedBuffer(this.spec));
   }
 
   /** Fails the communicator on every rank, for something that was thrown on this one. */
