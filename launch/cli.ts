@@ -9,6 +9,7 @@ import { log } from '../lib/log.js';
 /** Each subcommand's module exports `register`, which adds it to the program. */
 const SUBCOMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
   run: () => import('./run/command.js'),
+  bench: () => import('./bench/command.js'),
 };
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<
