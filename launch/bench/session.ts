@@ -1,6 +1,6 @@
 /** Runs workloads on the job's ranks. */
 import { type Fault, RingwireError, toFault } from '../../lib/errors.js';
-import { type Communicator, init, type InitOptions } from '../../lib/index.js';
+import { type Communicator, init } from '../../lib/index.js';
 import { moveToNode } from './numa.js';
 import { OPERATIONS } from './operations.js';
 import type { Result } from './results.js';
@@ -92,7 +92,7 @@ export class Session {
         transport,
         algorithm,
         ...(api === 'thread' && { progress: 'thread' }),
-      } as InitOptions);
+      });
     } catch (error) {
       const optional = workload.variants.some((other) => other.transport !== transport);
       if (!(optional && error instanceof RingwireError && error.code === 'ERR_CONFIG')) throw error;

@@ -41,7 +41,7 @@ export class Arena {
 
   static for(comm: Communicator, registered: boolean, largest: number, startOffset: number): Arena {
     const allocate = (bytes: number): ArrayBuffer =>
-      registered ? (comm.alloc(Uint8Array, bytes).buffer as ArrayBuffer) : new ArrayBuffer(bytes);
+      registered ? comm.alloc(Uint8Array, bytes).buffer : new ArrayBuffer(bytes);
     return new Arena(allocate, startOffset + largest + PAGE_BYTES);
   }
 
