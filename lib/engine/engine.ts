@@ -9,6 +9,9 @@ import type { Group } from './group.js';
 import type { Task } from './task.js';
 import { Watchdog } from './watchdog.js';
 
+/** A peer that missed the request for an edge has its slice visible well within this time. */
+const ARMING_MS = 0.005;
+
 /** Moves the calls of every communicator on this thread. It never blocks; drivers decide how to wait. */
 export class Engine {
   /** Readable when `wake` has something to do. */
@@ -66,7 +69,9 @@ export class Engine {
   /** Returns for how many milliseconds the driver may sleep on the poller, or 0 if something moved after all. */
   prepareToSleep(): number {
     for (const task of this.active) for (const route of task.waitsOn()) route.link?.arm();
-    if (this.advance()) return 0;
+    const armed = performance.now();
+    do if (this.advance()) return 0;
+    while (performance.now() - armed < ARMING_MS);
     for (const task of this.active) {
       for (const route of task.waitsOn()) {
         const reason = route.link?.ended;
