@@ -34,7 +34,7 @@ class InlineRunner implements Runner {
   ) {}
 
   submit(call: Call): void {
-    this.group.submit(call);
+    this.group.submit(call, !call.awaited || this.driver.admit());
   }
 
   block(call: Call): void {

@@ -18,6 +18,7 @@ function outcomeOf(request: Request): unknown {
 /** Takes a communicator's calls from their arguments to their results, blocking or awaited. */
 export class Dispatcher {
   private spare: Request | undefined = undefined;
+  private spareAwaited: Request | undefined = undefined;
   private readonly pending = new Map<Request, Promise<unknown>>();
   private closing = false;
 
@@ -40,7 +41,8 @@ export class Dispatcher {
 
   start(describe: Describe, data: unknown, options: unknown, peer?: unknown): Promise<unknown> {
     try {
-      const request = this.newRequest(true);
+      const request = this.spareAwaited ?? this.newRequest(true);
+      this.spareAwaited = undefined;
       this.prepare(request, describe, data, options, peer);
       return this.launch(request);
     } catch (error) {
@@ -140,7 +142,11 @@ export class Dispatcher {
     if (request.signal?.aborted) this.abort(request.signal.reason);
     this.runner.submit(request);
     this.runner.drive(request);
-    return request.settled ? Promise.resolve(outcomeOf(request)) : this.promise(request);
+    if (!request.settled) return this.promise(request);
+    const result = outcomeOf(request);
+    request.reset();
+    this.spareAwaited = request;
+    return Promise.resolve(result);
   }
 
   private promise(request: Request): Promise<unknown> {

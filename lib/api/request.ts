@@ -49,18 +49,20 @@ export class Request extends Call {
     readonly rank: number,
     readonly size: number,
     private readonly defaultTimeoutMs: number,
-    private readonly awaited: boolean,
+    awaited: boolean,
   ) {
     super();
     this.timeoutMs = defaultTimeoutMs;
+    this.awaited = awaited;
   }
 
-  /** Makes a settled request as new. Blocking calls reuse theirs. */
+  /** Makes a settled request as new. Calls that end at once reuse theirs. */
   reset(): void {
     this.type = DataType.Uint8;
     this.op = Op.Sum;
     this.count = this.root = this.tag = 0;
     this.input = this.output = 0;
+    this.inputLength = this.outputLength = 0;
     this.timeoutMs = this.defaultTimeoutMs;
     this.deadline = Infinity;
     this.settled = this.overdue = this.exclusive = false;
@@ -72,6 +74,7 @@ export class Request extends Call {
       this.received =
         undefined;
     this.error = this.next = this.out = this.result = this.finish = this.dtype = undefined;
+    this.signal = undefined;
   }
 
   begin(kind: Kind, options: unknown, takes: Takes): void {

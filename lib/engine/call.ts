@@ -18,11 +18,13 @@ export class Call {
   input = 0;
   output = 0;
   timeoutMs = 0;
+  /** The program may run while the call is pending. */
+  awaited = false;
 
   /** The arrays at those addresses, which must outlive the call. */
   inputArray: TypedArray | undefined = undefined;
   outputArray: TypedArray | undefined = undefined;
-  /** Their lengths, set when the program may run while the call is pending. 0 asks for no check. */
+  /** Their lengths, for an awaited call. 0 asks for no check. */
   inputLength = 0;
   outputLength = 0;
 

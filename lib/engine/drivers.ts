@@ -8,12 +8,12 @@ const { yieldCore } = native;
 
 const enum Spin {
   /** Reading the clock costs as much as a pass. */
-  PassesPerBurst = 64,
+  PassesPerBurst = 16,
   CallsPerClockReading = 32,
 }
 
 /** Longer than it takes a peer to wake, or two ranks would fall into waking each other on every slice. */
-const SPIN_MS = 1;
+const SPIN_MS = 0.5;
 /** How long awaited calls may keep the event loop from turning: while waiting, and while moving. */
 const IDLE_TURN_MS = 0.1;
 const BUSY_TURN_MS = 4;
@@ -27,7 +27,7 @@ function burst(engine: Engine, call: Call | undefined): boolean {
       if (call === undefined ? engine.active.length === 0 : call.settled) break;
     } else if (engine.crowded) {
       yieldCore();
-      passes += 15;
+      passes += 3;
     }
   }
   return moves > 0;
@@ -35,11 +35,11 @@ function burst(engine: Engine, call: Call | undefined): boolean {
 
 /** Returns when a submitted call has settled. Other pending calls move meanwhile. */
 export function block(engine: Engine, call: Call): void {
-  if (!call.settled) burst(engine, call);
   if (!call.settled) keepBlocking(engine, call);
 }
 
 function keepBlocking(engine: Engine, call: Call): void {
+  if (burst(engine, call) && call.settled) return;
   let lastMove = performance.now();
   engine.watchdog.startClock(call, lastMove);
   while (!call.settled) {
@@ -65,7 +65,8 @@ export class EventLoopDriver {
   private holding = false;
   private heldSince = 0;
   private lastMove = 0;
-  private calls = 0;
+  private callsUntilClock: number = Spin.CallsPerClockReading;
+  private yielding = false;
 
   constructor(private readonly engine: Engine) {
     this.watcher = new native.Watcher(engine.poller, this.onWake);
@@ -76,14 +77,27 @@ export class EventLoopDriver {
     if (!this.holding) this.hold();
   }
 
+  /** Whether a new call may start at once. A loop of calls that each end at once would starve timers and I/O. */
+  admit(): boolean {
+    this.resume();
+    this.yielding = --this.callsUntilClock === 0 && this.isTurnOverdue();
+    return !this.yielding;
+  }
+
   /** Sees a submitted call through. It may have settled when this returns. */
   drive(call: Call): void {
-    const { engine } = this;
+    if (!call.settled) this.keepDriving(call);
+  }
+
+  private isTurnOverdue(): boolean {
+    this.callsUntilClock = Spin.CallsPerClockReading;
+    return performance.now() - this.heldSince > BUSY_TURN_MS;
+  }
+
+  private keepDriving(call: Call): void {
+    const { engine, yielding } = this;
     this.resume();
-    // A loop of calls that each finish at once would otherwise starve timers and I/O.
-    const yielding =
-      ++this.calls % Spin.CallsPerClockReading === 0 && performance.now() - this.heldSince > BUSY_TURN_MS;
-    if (!yielding && !call.settled) {
+    if (!yielding) {
       // A message's partner is often this rank's very next call, so it is not waited for here.
       if (call.kind < Kind.Send && engine.active.length === 1) burst(engine, call);
       else engine.advance();

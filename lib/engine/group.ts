@@ -61,16 +61,18 @@ export class Group {
     engine.line?.post({ is: 'open', spec, history: this.history.words, prearranged });
   }
 
-  submit(call: Call): void {
+  /** With `atOnce`, a call that is first in line starts here. A short one also ends here, unseen by the engine. */
+  submit(call: Call, atOnce: boolean): void {
     this.engine.readMail();
     if (this.fault !== undefined) return this.engine.settle(call, this.errorOf(this.fault));
     const task = call.kind < Kind.Send ? this.collectives : this.mailboxOf(call.root);
     try {
       task.add(call);
+      if (atOnce && !task.listed) task.advance();
     } catch (error) {
       this.failWith(error);
     }
-    this.engine.activate(task);
+    if (!task.isIdle()) this.engine.activate(task);
   }
 
   checkUsable(): void {

@@ -93,7 +93,10 @@ export class SharedMemoryLink implements Link {
   }
 
   peek(): boolean {
-    return acquire(this.inbox, this.inboxAt) === ((this.released + 1) | 0);
+    const { inbox, inboxAt } = this;
+    const next = (this.released + 1) | 0;
+    for (let look = 0; look < Limit.Looks; look++) if (acquire(inbox, inboxAt) === next) return true;
+    return false;
   }
 
   fetch(): boolean {
