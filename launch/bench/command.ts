@@ -88,13 +88,20 @@ async function takePart(world: Communicator, options: Options, version: string):
 }
 
 async function bench(options: Options, version: string): Promise<number> {
-  const { ranks, transport } = options;
+  const { ranks, transport, api } = options;
+  const progress = api.includes('thread') ? 'thread' : undefined;
+  if (progress && api.length > 1)
+    refuse('--api thread takes a run of its own, since a process has one kind of progress.');
   if (ranks !== undefined && ranks > 1 && detectLauncher(process.env).kind === 'none') {
     prepare(options);
     const [script, subcommand, ...args] = process.argv.slice(1);
     return runJob({ ranks, script, args: [subcommand, '--terminal', findTerminal(), ...args] });
   }
-  const world = await init({ ...PATIENT, transport: transport?.length === 1 ? transport[0] : undefined });
+  const world = await init({
+    ...PATIENT,
+    progress,
+    transport: transport?.length === 1 ? transport[0] : undefined,
+  });
   const passed = await takePart(world, options, version);
   await world.close();
   return passed ? 0 : 1;

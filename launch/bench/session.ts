@@ -81,17 +81,13 @@ export class Session {
   }
 
   /** Null on the ranks that take no part, and for one transport of several that the job does not have. */
-  private async open(
-    workload: Workload,
-    { transport, algorithm, api }: Variant,
-  ): Promise<Communicator | null> {
+  private async open(workload: Workload, { transport, algorithm }: Variant): Promise<Communicator | null> {
     if (this.missing.has(transport)) return null;
     let all: Communicator;
     try {
       all = await init({
         transport,
         algorithm,
-        ...(api === 'thread' && { progress: 'thread' }),
       });
     } catch (error) {
       const optional = workload.variants.some((other) => other.transport !== transport);

@@ -98,7 +98,8 @@ export const BYTES = byteSize(0, 2 ** 40, 1);
 
 export const LISTS = {
   operations: listOf(OPERATION_NAMES),
-  api: listOf(APIS),
+  // A process has one kind of progress, so `thread` takes a run of its own.
+  api: listOf<Api>(APIS, {}, ['sync', 'await', 'alloc']),
   datatype: listOf(TYPE_NAMES.slice(0, DataType.ObjectLength), {
     ...{ half: 'float16', float: 'float32', double: 'float64' },
     ...{ int64: 'bigint64', uint64: 'biguint64' },
