@@ -6,6 +6,7 @@ import type { Job } from './job.js';
 import { log } from './log.js';
 import { resolveSettings, type SettingOptions, type Settings } from './settings.js';
 import { unmetTransport } from './transports/index.js';
+import { namesFabric, unreachableRanks } from './transports/verbs/fabric/standing.js';
 
 export type InitOptions = SettingOptions & Placement;
 
@@ -33,12 +34,15 @@ function explain(comm: Communicator, slotBytes: number): void {
  */
 export async function init(options: InitOptions = {}): Promise<Communicator> {
   const { rank, size, address, ...settingOptions } = options;
-  const settings = resolveSettings({ ...settingOptions, progress: options.progress ?? progress });
+  const given = resolveSettings({ ...settingOptions, progress: options.progress ?? progress });
+  const { settings, standing } = namesFabric(given)
+    ? (await import('./transports/verbs/fabric/index.js')).applyFabric(given)
+    : { settings: given, standing: undefined };
   if (settings.progress !== (progress ??= settings.progress)) {
     const message = `The first init() fixed progress as ${progress} for this process. Ask for ${settings.progress} there.`;
     throw new RingwireError('ERR_CONFIG', message);
   }
-  joining ??= joinJob(settings, { rank, size, address })
+  joining ??= joinJob(settings, { rank, size, address }, standing)
     .then((job) => job.startEngine(settings))
     .catch((error: unknown) => {
       joining = progress = undefined;
@@ -46,7 +50,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
     });
   const job = await joining;
   const id = `world${++worlds}`;
-  const unmet = unmetTransport(settings, job.cards);
+  const unmet = unmetTransport(settings, job.cards) ?? unreachableRanks(settings, job.cards);
   if (unmet) throw unmet;
 
   const spec = job.specify(id, [...job.cards.keys()], settings, 0);

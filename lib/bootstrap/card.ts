@@ -2,10 +2,13 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 
+import type { Topology } from '../algorithms/plan.js';
+import { createTopology } from '../algorithms/topology.js';
 import { errnoOf, RingwireError } from '../errors.js';
 import { native } from '../native/core.js';
 import { bindEverywhere } from '../net/listener.js';
 import type { Settings } from '../settings.js';
+import type { Standing } from '../transports/verbs/fabric/standing.js';
 import { probeVerbs, type VerbsCard } from '../transports/verbs/index.js';
 import { type InterfaceAddress, ownAddresses } from './addresses.js';
 
@@ -27,6 +30,8 @@ export interface Card {
   readonly cores: number;
   /** The RDMA ports, or why there are none. */
   readonly verbs: VerbsCard | string;
+  /** Present with `virtualFabric`. */
+  readonly standing?: Standing;
 }
 
 /** Bound sockets for the addresses on a card. */
@@ -59,7 +64,11 @@ function bindInRange(range: Settings['portRange']): number {
 }
 
 /** Pushes each socket that it opens to `opened`, for the caller to close if anything fails. */
-export function createCard(settings: Settings, opened: number[]): { card: Card; sockets: CardSockets } {
+export function createCard(
+  settings: Settings,
+  opened: number[],
+  standing?: Standing,
+): { card: Card; sockets: CardSockets } {
   const keep = (socket: number): number => (opened.push(socket), socket);
   const unixName = `@ringwire-${randomBytes(12).toString('hex')}`;
   const sockets = {
@@ -87,8 +96,16 @@ export function createCard(settings: Settings, opened: number[]): { card: Card; 
     firstCore: cores[0],
     cores: cores.length,
     verbs: probeVerbs(settings),
+    ...(standing && { standing }),
   };
   return { card, sockets };
+}
+
+export function topologyOf(cards: readonly Card[]): Topology {
+  return createTopology(
+    cards.map((card) => card.hostKey),
+    cards.map((card) => card.standing?.rack ?? ''),
+  );
 }
 
 /** Whether some host has more of these ranks than cores for them. */

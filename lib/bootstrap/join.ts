@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 
 import { pack, unpack } from 'msgpackr';
 
-import { createTopology } from '../algorithms/topology.js';
 import { ControlClient } from '../control/client.js';
 import { RingwireError, toFault } from '../errors.js';
 import { termsWith } from '../group-spec.js';
@@ -11,7 +10,8 @@ import { log } from '../log.js';
 import { native } from '../native/core.js';
 import type { Settings } from '../settings.js';
 import { chooseTransport, TRANSPORT_TABLE, unmetTransport } from '../transports/index.js';
-import { type Card, createCard } from './card.js';
+import type { Standing } from '../transports/verbs/fabric/standing.js';
+import { type Card, createCard, topologyOf } from './card.js';
 import type { KeyValueStore, Placement } from './key-value-store.js';
 import { openStore } from './open-store.js';
 import { cardsToRead } from './roster.js';
@@ -24,7 +24,7 @@ const ABORT_DELAY_MS = 1000;
 async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Settings): Promise<void> {
   const { cards, member } = job;
   const spec = job.specify('', [...cards.keys()], settings);
-  const { ring, ringPosition, size } = createTopology(cards.map((card) => card.hostKey));
+  const { ring, ringPosition, size } = topologyOf(cards);
   const neighbours = new Set([1, size - 1].map((step) => ring[(ringPosition[member] + step) % size]));
   const halves = new Map<number, unknown>();
   for (const peer of unmetTransport(settings, cards) ? [] : neighbours) {
@@ -47,9 +47,10 @@ async function meet(
   settings: Settings,
   opened: number[],
   control: ControlClient,
+  standing: Standing | undefined,
 ): Promise<Job> {
   const { rank, size } = store;
-  const { card, sockets } = createCard(settings, opened);
+  const { card, sockets } = createCard(settings, opened, standing);
   if (settings.debug)
     log(`rank ${rank} of ${size}, by ${store.name} (job ${store.jobId}): ${JSON.stringify(card)}`);
   await store.put('card', pack(card));
@@ -72,7 +73,7 @@ async function meet(
 }
 
 /** Finds the launcher, meets the other ranks, and leaves the launcher again. */
-export async function joinJob(settings: Settings, placement: Placement): Promise<Job> {
+export async function joinJob(settings: Settings, placement: Placement, standing?: Standing): Promise<Job> {
   const store = await openStore(settings, placement);
   const opened: number[] = [];
   try {
@@ -81,7 +82,7 @@ export async function joinJob(settings: Settings, placement: Placement): Promise
       log(`a world of one, ${store ? `by ${store.name}` : 'as there is no launcher'}`);
     const job = alone
       ? new Job(0, [createCard(settings, opened).card], undefined)
-      : await meet(store, settings, opened, new ControlClient());
+      : await meet(store, settings, opened, new ControlClient(), standing);
     await store?.finalize();
     return job;
   } catch (error) {

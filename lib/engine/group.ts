@@ -1,6 +1,5 @@
 import type { Topology } from '../algorithms/plan.js';
-import { createTopology } from '../algorithms/topology.js';
-import { isCrowded } from '../bootstrap/card.js';
+import { isCrowded, topologyOf } from '../bootstrap/card.js';
 import { CallHistory } from '../call-history.js';
 import { type Fault, RingwireError, toFault } from '../errors.js';
 import { Channel, type GroupSpec, partyOf, termsWith, usesOnlySharedMemory } from '../group-spec.js';
@@ -53,7 +52,7 @@ export class Group {
     readonly spec: GroupSpec,
     prearranged?: ReadonlyMap<number, Prearranged>,
   ) {
-    this.topology = createTopology(spec.cards.map((card) => card.hostKey));
+    this.topology = topologyOf(spec.cards);
     this.sharedMemory = usesOnlySharedMemory(spec.settings, spec.cards);
     this.crowded = isCrowded(spec.cards);
     this.collectives = new CollectiveQueue(this);

@@ -39,7 +39,7 @@ export function portName({ device, port }: PortId): string {
 }
 
 /** Empty entries of a table, and attributes that a driver lacks, fail to read. */
-function attribute(path: string): string {
+export function attribute(path: string): string {
   try {
     return readFileSync(path, 'latin1').trim();
   } catch {

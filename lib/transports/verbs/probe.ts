@@ -62,9 +62,10 @@ export function probeVerbs(settings: Settings): VerbsCard | string {
   }
   if (chosen.length === 0) {
     if (choosePorts(ports, {}).chosen.length === 0) return refused.slice(0, 2).join('; ');
+    const fabric = settings.virtualFabric ? ` for the virtual fabric ${settings.virtualFabric}` : '';
     throw new RingwireError(
       'ERR_CONFIG',
-      `No RDMA port of ${hostname()} meets the settings: ${refused.join('; ')}.`,
+      `No RDMA port of ${hostname()} meets the settings${fabric}: ${refused.join('; ')}.`,
     );
   }
   const notLoaded = loadFailure();

@@ -1,4 +1,4 @@
-import { byteSize, flag, integer, type Kind, names, oneOf, setting } from '../../setting-kinds.js';
+import { byteSize, flag, integer, type Kind, names, oneOf, setting, text } from '../../setting-kinds.js';
 import { Limit } from './layout.js';
 
 function restricted(kind: Kind<number>, expected: string, allows: (value: number) => boolean): Kind<number> {
@@ -31,6 +31,9 @@ export const VERBS_SETTINGS = {
   mtu: setting(mtu, 4096),
   pkey: setting(pkey, undefined),
   serviceLevel: setting(integer(0, 15), undefined),
+  fabricConfig: setting(text, undefined),
+  virtualFabric: setting(text, undefined),
+  rackGroups: setting(names, ['*rack*'] as readonly string[]),
   trafficClass: setting(integer(0, 255), 0),
   queuePairs: setting(integer(1, Limit.QueuePairs), 2, { wire: true }),
   inlineSize: setting(byteSize(0, 1024, 4), 128),
