@@ -188,7 +188,10 @@ for (const transport of ['shm', 'tcp']) {
         const held = async () => {
           await sleep(100);
           const mappings = fs.readFileSync('/proc/self/maps', 'utf8').match(/memfd:ringwire/g) ?? [];
-          return [fs.readdirSync('/proc/self/fd').length, mappings.length];
+          const counts = [fs.readdirSync('/proc/self/fd').length, mappings.length];
+          // No rank may go on to open a link, or exit, while another counts.
+          await comm.barrier();
+          return counts;
         };
         const before = await held();
         for (let cycle = 0; cycle < 5; cycle++) {
