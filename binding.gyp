@@ -9,6 +9,8 @@
     "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
     "cflags_cc!": ["-fno-exceptions", "-fno-rtti"],
     "cflags_cc": ["-std=gnu++17", "-Wall", "-Wextra", "-fvisibility=hidden"],
+    # A Node that shares its libuv, as conda's does, has uv.h beside its own headers and not among them.
+    "cflags": ["-idirafter", "<(node_root_dir)/include"],
   },
   "targets": [
     {
