@@ -46,7 +46,7 @@ describeTier('mpich', 'under MPICH', () => {
   const mpiexec = ['mpiexec.mpich', '-n', RANKS];
   itRunsJobs(mpiexec, 'PMI-2');
   // Hydra kills a host's other ranks when one dies of a signal. The shell turns that into a status.
-  itSparesSurvivors([...mpiexec, '-disable-auto-cleanup', 'sh', '-c', '"$@"; exit', 'sh']);
+  itSparesSurvivors([...mpiexec, '-disable-auto-cleanup', 'sh', '-c', 'trap : USR1; "$@"; exit', 'sh']);
 });
 
 describeTier('pmix', 'under Open MPI', () => {
