@@ -6,6 +6,10 @@
 #include <type_traits>
 #include <utility>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include "float16.h"
 #include "module.h"
 
@@ -28,6 +32,8 @@ namespace {
 // The numbering of ops, types and flags is that of lib/data-types.ts.
 enum Op { kSum, kProd, kMin, kMax, kAvg, kAnd, kOr, kXor, kOps };
 enum Widths { kWideSource = 1, kWideOperand = 2, kWideResult = 4, kWidthCombinations = 8 };
+
+constexpr size_t kLineBytes = 64;
 
 struct Clamped {
   uint8_t value;
@@ -185,23 +191,62 @@ constexpr std::array<std::array<Kernel, kOps>, sizeof...(Types)> KernelTable() {
 constexpr auto kKernels = KernelTable<int8_t, uint8_t, Clamped, int16_t, uint16_t, int32_t, uint32_t, int64_t,
                                       uint64_t, float, double, Float16, BFloat16>();
 
-// (target, second target or 0, source, bytes)
-void RunCopy(double* args) {
-  Copy({ToPointer(args[0]), ToPointer(args[1]), ToPointer(args[2]), nullptr,
-        static_cast<size_t>(int64_t(args[3])), 0});
+// The arguments are (target, second target or 0, source, count, operand or 0, kernel, divisor, element size).
+Job JobOf(const double* args) {
+  const size_t count = static_cast<int64_t>(args[3]);
+  return {ToPointer(args[0]), ToPointer(args[1]), ToPointer(args[2]), ToPointer(args[4]), count, args[6]};
 }
 
-// (target, second target or 0, source, count, operand or 0, kernel, divisor)
-void RunReduce(double* args) {
-  const unsigned kernel = args[5];
-  const Job job{ToPointer(args[0]),
-                ToPointer(args[1]),
-                ToPointer(args[2]),
-                ToPointer(args[4]),
-                static_cast<size_t>(int64_t(args[3])),
-                args[6]};
+void RunKernel(const Job& job, unsigned kernel) {
   const unsigned type_and_op = kernel / kWidthCombinations;
   kKernels[type_and_op / kOps][type_and_op % kOps](job, kernel % kWidthCombinations);
+}
+
+// Its count is in bytes.
+void RunCopy(double* args) { Copy(JobOf(args)); }
+void RunReduce(double* args) { RunKernel(JobOf(args), static_cast<int>(args[5])); }
+
+// Writes whole cache lines without first reading them, and without keeping them.
+void CopyPastCache(char* target, const char* source, size_t bytes) {
+#ifdef __x86_64__
+  const size_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(target) % kLineBytes);
+  const size_t end = bytes - (bytes - head) % kLineBytes;
+  if (head) std::memcpy(target, source, head);
+  for (size_t i = head; i < end; i += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(target + i),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i)));
+  }
+  if (end < bytes) std::memcpy(target + end, source + end, bytes - end);
+#else
+  std::memcpy(target, source, bytes);
+#endif
+}
+
+// A reduction, or with a negative kernel a copy, whose target is too large to stay in cache.
+void RunStreaming(double* args) {
+  constexpr size_t kBlockBytes = 2048;
+  alignas(kLineBytes) char buffer[kBlockBytes];
+  const Job job = JobOf(args);
+  const int kernel = args[5];
+  const size_t element_bytes = args[7], total = job.count * element_bytes;
+  for (size_t done = 0, bytes; done < total; done += bytes) {
+    // Blocks end where the target's cache lines do.
+    bytes = std::min(total - done, kBlockBytes - reinterpret_cast<uintptr_t>(job.target + done) % kLineBytes);
+    char* const block = job.second_target ? job.second_target + done : buffer;
+    const char* result = job.source + done;
+    if (kernel >= 0) {
+      RunKernel({block, nullptr, result, job.operand ? job.operand + done : nullptr, bytes / element_bytes,
+                 job.divisor},
+                kernel);
+      result = block;
+    } else if (job.second_target) {
+      std::memmove(block, result, bytes);
+    }
+    CopyPastCache(job.target + done, result, bytes);
+  }
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
 }
 
 }  // namespace
@@ -209,6 +254,7 @@ void RunReduce(double* args) {
 void ExportKernels(Napi::Object exports) {
   ExportHot<RunCopy>(exports, "copy");
   ExportHot<RunReduce>(exports, "reduce");
+  ExportHot<RunStreaming>(exports, "stream");
 }
 
 }  // namespace ringwire

@@ -112,6 +112,12 @@ void SetSocketOption(Call call) {
   Check(call.Env(), "setsockopt", setsockopt(IntAt(call, 0), level, name, &value, sizeof value));
 }
 
+// Best effort: the socket keeps the system's default if this one is not allowed.
+void SetCongestionControl(Call call) {
+  const std::string name = TextAt(call, 1);
+  setsockopt(IntAt(call, 0), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size());
+}
+
 // What a live TCP connection has yet to deliver. 0 for any other socket.
 int UnacknowledgedBytes(Call call) {
   tcp_info info{};
@@ -217,6 +223,7 @@ void ExportSockets(Napi::Object exports) {
          [](Call call) { Check(call.Env(), "listen", listen(IntAt(call, 0), IntAt(call, 1))); });
   Export(exports, "finishConnect", FinishConnect);
   Export(exports, "setSocketOption", SetSocketOption);
+  Export(exports, "setCongestionControl", SetCongestionControl);
   ExportHot<Send>(exports, "send");
   ExportHot<Receive>(exports, "receive");
 }

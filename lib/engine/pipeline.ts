@@ -9,7 +9,7 @@ import { Absent, type Instruction, type Program } from './program.js';
 import type { Route } from './route.js';
 import { Turn } from './task.js';
 
-const { args, copy, reduce } = native;
+const { args, copy, reduce, stream } = native;
 
 /** Working memory above this is dropped after the call. */
 const KEPT_WORKSPACE_BYTES = 16 * 2 ** 20;
@@ -138,21 +138,12 @@ export class Pipeline {
       }
     }
 
-    args[0] = target;
-    args[1] = secondTarget;
-    args[2] = source;
-    if (kernel !== Absent.Kernel) {
-      args[3] = bytes / program.elementBytes;
-      args[4] =
-        step.operandArea === Absent.Area
-          ? 0
-          : areas[step.operandArea] + step.operandOffset + position * step.operandScale;
-      args[5] = kernel;
-      args[6] = step.divisor;
-      reduce();
-    } else if (target !== 0 && bytes > 0 && (target !== source || secondTarget !== 0)) {
-      args[3] = bytes;
-      copy();
+    if (kernel !== Absent.Kernel || (target !== 0 && (target !== source || secondTarget !== 0))) {
+      args[0] = target;
+      args[1] = secondTarget;
+      args[2] = source;
+      // What is sent from the target is read again at once.
+      this.compute(step, bytes, step.streams && target !== sent && target !== source);
     }
 
     // Data that was taken back while it was read must not go on. The sender's fault arrives by the control plane.
@@ -170,6 +161,26 @@ export class Pipeline {
       from.countReceived(bytes);
     }
     return true;
+  }
+
+  /** Runs the step's kernel, or copies, between the addresses in `args`. */
+  private compute(step: Instruction, bytes: number, streams: boolean): void {
+    if (step.kernel === Absent.Kernel && !streams) {
+      args[3] = bytes;
+      return bytes > 0 ? copy() : undefined;
+    }
+    const { operandArea, operandOffset, operandScale } = step;
+    const { elementBytes } = this.program;
+    args[3] = bytes / elementBytes;
+    args[4] =
+      operandArea === Absent.Area
+        ? 0
+        : this.areas[operandArea] + operandOffset + this.position * operandScale;
+    args[5] = step.kernel;
+    args[6] = step.divisor;
+    if (!streams) return reduce();
+    args[7] = elementBytes;
+    stream();
   }
 
   private block(route: Route): false {

@@ -1,4 +1,4 @@
-import { Area, COLLECTIVES, NOBODY, type Place, type Step, WINDOW } from '../algorithms/plan.js';
+import { Area, COLLECTIVES, NOBODY, type Place, type Plan, type Step, WINDOW } from '../algorithms/plan.js';
 import { ALGORITHM_NAMES, ALGORITHMS, selectAlgorithm } from '../algorithms/select.js';
 import { ELEMENT_BYTES, isHalf, kernelOf, Op, Wide } from '../data-types.js';
 import { Channel } from '../group-spec.js';
@@ -33,8 +33,10 @@ export class Instruction {
   readonly divisor: number;
   readonly lends: boolean;
   readonly parks: boolean;
+  /** The target is written past the cache. */
+  readonly streams: boolean;
 
-  constructor(step: Step, call: Call, group: Group, laneBytes: number) {
+  constructor(step: Step, call: Call, group: Group, laneBytes: number, streaming: boolean) {
     const elementBytes = ELEMENT_BYTES[call.type];
     const isWide = (place: Place | undefined): boolean => place?.area === Area.Lane && isHalf(call.type);
     const locate = (place: Place | undefined): [area: number, offset: number, scale: number] =>
@@ -62,6 +64,7 @@ export class Instruction {
     this.kernel = step.operand || this.divisor || wide ? kernelOf(call.type, call.op, wide) : Absent.Kernel;
     this.lends = step.lends;
     this.parks = step.parks;
+    this.streams = streaming && step.target?.area === Area.Output && !step.parks && wide === 0;
   }
 }
 
@@ -71,6 +74,17 @@ function reduces(kind: Kind): boolean {
     (kind >= Kind.Reduce && kind <= Kind.ExclusiveScan) ||
     kind === Kind.ReduceScatter
   );
+}
+
+/** About a last-level cache. */
+const CACHE_BYTES = 32 * 2 ** 20;
+
+/** Whether the output is only written, and would leave the cache before anyone could read it there. */
+function outgrowsCache(call: Call, bytes: number, { stages }: Plan): boolean {
+  if (call.input === call.output) return call.kind === Kind.Broadcast && bytes > CACHE_BYTES;
+  const readsOutput = (step: Step): boolean =>
+    step.source?.area === Area.Output || step.operand?.area === Area.Output;
+  return 2 * bytes > CACHE_BYTES && !stages.some((steps) => steps.some(readsOutput));
 }
 
 /** A call's plan, ready to run, and the stamp of its slices. */
@@ -100,8 +114,9 @@ export class Program implements Stamp {
     const { spec, topology } = group;
     const { kind, count, counts, sendCounts, root } = call;
     const collective = COLLECTIVES[kind as number];
+    const bytes = kind >= Kind.Allgather && !counts ? call.bytes * topology.size : call.bytes;
     const algorithm = selectAlgorithm(collective, {
-      bytes: kind >= Kind.Allgather && !counts ? call.bytes * topology.size : call.bytes,
+      bytes,
       topology,
       sharedMemory: group.sharedMemory,
       crowded: group.crowded,
@@ -126,9 +141,10 @@ export class Program implements Stamp {
     const laneBytes = WINDOW * this.sliceBytes * this.laneScale;
     this.lanesBytes = plan.lanes * laneBytes;
     this.scratchBytes = plan.scratchCount * this.elementBytes;
+    const streaming = outgrowsCache(call, bytes, plan);
     this.stages = plan.stages
       .filter((steps) => steps.length > 0)
-      .map((steps) => steps.map((step) => new Instruction(step, call, group, laneBytes)));
+      .map((steps) => steps.map((step) => new Instruction(step, call, group, laneBytes, streaming)));
     const routes = this.stages.flat().flatMap(({ from, to }) => [from, to]);
     this.unlinked = [...new Set(routes)].filter((route) => route !== undefined);
     const early =

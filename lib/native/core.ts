@@ -16,6 +16,7 @@ interface Core extends Addon {
   readonly args: Float64Array;
   readonly copy: () => void;
   readonly reduce: () => void;
+  readonly stream: () => void;
   readonly send: () => void;
   readonly receive: () => void;
   readonly yieldCore: () => void;
@@ -38,6 +39,7 @@ interface Core extends Addon {
   localPort(fd: number): number;
   peerUser(fd: number): number;
   setSocketOption(fd: number, option: SocketOption, value: number): void;
+  setCongestionControl(fd: number, name: string): void;
   unacknowledgedBytes(fd: number): number;
   sendParcel(fd: number, bytes: Uint8Array, descriptors: readonly number[]): number;
   receiveParcel(fd: number, bytes: Uint8Array, descriptors: number[]): number;

@@ -8,6 +8,8 @@ for (const transport of ['shm', 'tcp']) {
     }
     it('has the arithmetic of JavaScript for every type and op', () =>
       conform(transport, 3, arithmeticRounds));
+    it('agrees with the reference on results larger than a cache', () =>
+      conform(transport, 2, [{ check: 'large' }]));
     for (const ranks of [2, 5]) {
       it(`agrees with the reference on ${ranks} ranks, with each algorithm forced`, () =>
         conform(transport, ranks, forcedAlgorithmRounds(ranks, 8)));

@@ -111,6 +111,27 @@ const CHECKS = {
     return trials.length;
   },
 
+  /** Results of this size are written past the cache. */
+  async large(comm) {
+    const share = Math.ceil(2 ** 21 / comm.size) + 77;
+    const shares = Array(comm.size).fill(Array(comm.size).fill(share));
+    const names = ['allreduce', 'broadcast', 'allgather', 'reduceScatter', 'alltoall'];
+    for (const [seed, name] of names.entries()) {
+      const count = share * comm.size;
+      await runTrial(comm, {
+        name,
+        type: TYPES.Float64Array,
+        op: 'avg',
+        root: 1,
+        count,
+        shares,
+        seed,
+        style: 'out',
+      });
+    }
+    return names.length;
+  },
+
   /** Bursts of calls that are in flight together, on the communicator and on a part of it. */
   async random(comm, { seed, bursts, maxCount }) {
     const random = randomSource(seed);

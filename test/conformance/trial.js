@@ -80,7 +80,7 @@ export async function runTrial(comm, trial) {
   data.set(inputs[rank]);
 
   const fillsData = KEEPS_LENGTH.includes(name) || (name === 'scatter' && rank !== root);
-  const style = expected === undefined ? 'default' : random.pick(['default', 'out', 'same']);
+  const style = expected === undefined ? 'default' : (trial.style ?? random.pick(['default', 'out', 'same']));
   let out;
   if (style === 'same' && expected.length === data.length) out = data;
   else if (style !== 'default') out = place(comm, type.Type, expected.length, random, memory);

@@ -169,6 +169,8 @@ export class SharedMemoryLink implements Link {
     writeStamp(words, at, stamp);
     words[at + Header.Transport] = where;
     this.publish(at, sent);
+    // Claims the next header's cache line while this one crosses, so that the next send need not wait for it.
+    words[this.outboxAt() + Header.Size] = 0;
     return !this.lending;
   }
 
