@@ -1,8 +1,10 @@
-import type { Card } from './bootstrap/card.js';
+import { createTopology } from './algorithms/topology.js';
+import { type Card, isCrowded } from './bootstrap/card.js';
 import type { Settings } from './settings.js';
 import type { Party } from './signature.js';
 import { chooseTransport } from './transports/index.js';
 import type { LinkTerms } from './transports/link.js';
+import type { TunedLayout, TunedRow } from './tuning.js';
 
 /**
  * A communicator as plain data, for the engine and the control thread. A member is a process, numbered once
@@ -17,6 +19,8 @@ export interface GroupSpec {
   readonly cards: readonly Card[];
   readonly settings: Settings;
   readonly slotBytes: number;
+  /** The rows of the `tuning` setting, if they were measured on this communicator's layout. */
+  readonly tuned: readonly TunedRow[] | undefined;
   /** The number of its first collective: 0 where `init()` makes that one itself. */
   readonly firstCall: number;
   readonly heapFile: number;
@@ -49,4 +53,17 @@ export function usesOnlySharedMemory(settings: Settings, cards: readonly Card[])
 export function chooseSlotBytes(settings: Settings, cards: readonly Card[]): number {
   const largest = usesOnlySharedMemory(settings, cards) ? 64 * 1024 : 256 * 1024;
   return settings.sliceSize ?? largest / (cards.length <= 8 ? 1 : cards.length <= 32 ? 2 : 4);
+}
+
+export function layoutOf(settings: Settings, cards: readonly Card[]): TunedLayout {
+  const { hosts } = createTopology(cards.map((card) => card.hostKey));
+  const transports = new Set(cards.slice(1).map((card) => chooseTransport(settings, cards[0], card)));
+  return {
+    ranks: cards.length,
+    hosts: hosts.length,
+    mostRanksOnHost: hosts.reduce((most, ranks) => Math.max(most, ranks.length), 0),
+    transport: [...transports].sort().join('+') || 'no transport',
+    crowded: isCrowded(cards),
+    slotBytes: chooseSlotBytes(settings, cards),
+  };
 }

@@ -2,11 +2,13 @@ import { joinJob } from './bootstrap/join.js';
 import type { Placement } from './bootstrap/key-value-store.js';
 import { Communicator } from './communicator.js';
 import { RingwireError } from './errors.js';
+import { layoutOf } from './group-spec.js';
 import type { Job } from './job.js';
 import { log } from './log.js';
 import { resolveSettings, type SettingOptions, type Settings } from './settings.js';
 import { unmetTransport } from './transports/index.js';
 import { namesFabric, unreachableRanks } from './transports/verbs/fabric/standing.js';
+import { misfit, type TunedLayout } from './tuning.js';
 
 export type InitOptions = SettingOptions & Placement;
 
@@ -53,15 +55,23 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   const unmet = unmetTransport(settings, job.cards) ?? unreachableRanks(settings, job.cards);
   if (unmet) throw unmet;
 
+  const recorder = settings.trace === undefined ? undefined : await job.openTrace(settings.trace);
   const spec = job.specify(id, [...job.cards.keys()], settings, 0);
   const comm = new Communicator(job, spec);
   if (settings.debug) explain(comm, spec.slotBytes);
   try {
     // Its links join all ranks, and opening a link compares the settings of its ends.
     await comm.barrier({ timeoutMs: settings.initTimeoutMs });
+    if (settings.tuning && !spec.tuned) throw misfit(settings.tuning, layoutOf(settings, job.cards));
+    await recorder?.begin();
   } catch (error) {
     await comm.close();
     throw error;
   }
   return comm;
+}
+
+/** After `init()`. */
+export async function layoutOfJob(settings: Settings): Promise<TunedLayout> {
+  return layoutOf(settings, (await joining!).cards);
 }

@@ -1,10 +1,12 @@
 import type { Card } from './bootstrap/card.js';
 import type { ControlClient } from './control/client.js';
-import { chooseSlotBytes, type GroupSpec } from './group-spec.js';
+import { chooseSlotBytes, type GroupSpec, layoutOf } from './group-spec.js';
 import { Heap } from './heap.js';
 import { type OpenRunner, type Runner, startInlineEngine } from './runner.js';
 import type { Settings } from './settings.js';
+import type { Recorder } from './trace/recorder.js';
 import type { Prearranged } from './transports/link.js';
+import { rowsFor } from './tuning.js';
 
 /** What a process's communicators share. It lasts until the process ends, so that `init()` can be called again. */
 export class Job {
@@ -12,6 +14,7 @@ export class Job {
   /** Links that the bootstrap has arranged for the first communicator, by peer. */
   readonly prearranged = new Map<number, Prearranged>();
   private open!: OpenRunner;
+  private recorder: Recorder | undefined;
 
   /** `cards` are by member. A world of one has no control thread. */
   constructor(
@@ -31,6 +34,13 @@ export class Job {
     return this;
   }
 
+  async openTrace(path: string): Promise<Recorder> {
+    const { Recorder } = await import('./trace/recorder.js');
+    this.recorder ??= await new Recorder(path, this.member, this.cards).open(this.control);
+    this.recorder.checkPath(path);
+    return this.recorder;
+  }
+
   specify(id: string, members: readonly number[], settings: Settings, firstCall = 1): GroupSpec {
     const cards = members.map((member) => this.cards[member]);
     return {
@@ -40,6 +50,7 @@ export class Job {
       cards,
       settings,
       slotBytes: chooseSlotBytes(settings, cards),
+      tuned: settings.tuning && rowsFor(settings.tuning, layoutOf(settings, cards)),
       firstCall,
       heapFile: this.heap.file,
       heapBounds: this.heap.bounds,
@@ -49,7 +60,8 @@ export class Job {
   openRunner(spec: GroupSpec): Runner {
     const prearranged = new Map(this.prearranged);
     this.prearranged.clear();
-    return this.open(spec, prearranged);
+    const runner = this.open(spec, prearranged);
+    return spec.settings.trace && this.recorder ? this.recorder.wrap(runner, spec) : runner;
   }
 
   async drained(group: string): Promise<void> {

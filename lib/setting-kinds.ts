@@ -4,6 +4,8 @@ export interface Kind<T> {
   readonly expected: string;
   /** Returns undefined for a bad value. */
   parse(value: unknown): T | undefined;
+  /** What ranks compare, where that is not the value's JSON. */
+  identify?(value: T): string;
 }
 
 export interface Setting<T> {

@@ -17,6 +17,7 @@ import {
   text,
 } from './setting-kinds.js';
 import { VERBS_SETTINGS } from './transports/verbs/settings.js';
+import { tuningFile } from './tuning.js';
 
 export const TRANSPORTS = ['shm', 'tcp', 'verbs'] as const;
 export type TransportName = (typeof TRANSPORTS)[number];
@@ -28,6 +29,7 @@ export const SETTINGS = {
   transport: setting(oneOf(['auto', ...TRANSPORTS]), 'auto', { wire: true }),
   algorithm: setting(oneOf(ALGORITHM_NAMES), undefined, { wire: true }),
   sliceSize: setting(byteSize(8, 2 ** 24, 8), undefined, { wire: true }),
+  tuning: setting(tuningFile, undefined, { wire: true }),
   reproducible: setting(flag, false, { wire: true }),
   progress: setting(oneOf(['inline', 'thread']), 'inline'),
   timeoutMs: setting(milliseconds, 30 * 60_000),
@@ -38,6 +40,7 @@ export const SETTINGS = {
   portRange: setting(portRange, undefined),
   listenBacklog: setting(integer(1, 65535), 1024),
   hostId: setting(text, undefined),
+  trace: setting(text, undefined, { wire: true }),
   debug: setting(flag, false),
   ...VERBS_SETTINGS,
 };
@@ -91,6 +94,9 @@ export function resolveSettings(options: SettingOptions = {}, environment = proc
 export function wireSettings(settings: Settings): Record<string, string> {
   const wire = ROWS.filter(([, row]) => row.wire);
   return Object.fromEntries(
-    wire.map(([name]) => [name, JSON.stringify(settings[name as keyof Table]) ?? 'unset']),
+    wire.map(([name, { kind }]) => {
+      const value = settings[name as keyof Table];
+      return [name, value === undefined ? 'unset' : (kind.identify?.(value) ?? JSON.stringify(value))];
+    }),
   );
 }

@@ -68,14 +68,14 @@ export function digestCounts(counts: readonly number[]): number {
   return digest || 1;
 }
 
-const REDUCING: readonly Kind[] = [
+export const REDUCING: readonly Kind[] = [
   Kind.Allreduce,
   Kind.Reduce,
   Kind.Scan,
   Kind.ExclusiveScan,
   Kind.ReduceScatter,
 ];
-const ROOTED: readonly Kind[] = [Kind.Broadcast, Kind.Reduce, Kind.Gather, Kind.Scatter];
+export const ROOTED: readonly Kind[] = [Kind.Broadcast, Kind.Reduce, Kind.Gather, Kind.Scatter];
 
 /** Such as "call 7, allreduce(1024 float32, op sum) by ring". */
 export function describeCall(stamp: Stamp): string {

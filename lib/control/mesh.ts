@@ -62,6 +62,10 @@ export class Mesh {
     this.cards = new Map(enrolment.cards);
   }
 
+  hasGone(member: number): boolean {
+    return this.peerOf(member).gone !== undefined;
+  }
+
   /** What a member said of a group as it exited, if it has. */
   farewellOf(member: number, group: string): Status | undefined {
     const { farewell } = this.peerOf(member);

@@ -3,6 +3,8 @@ import type { Card, CardSockets } from '../bootstrap/card.js';
 import type { Fault } from '../errors.js';
 import type { Channel, GroupSpec } from '../group-spec.js';
 import type { Settings, TransportName } from '../settings.js';
+import type { ClockReading, CourierOrder, TraceStart } from '../trace/courier.js';
+import type { Batch } from '../trace/events.js';
 import type { Prearranged, Stamp } from '../transports/link.js';
 
 /** How often the engine reports a task that is not moving. */
@@ -66,6 +68,8 @@ export interface ControlMethods {
   enrol(enrolment: Enrolment): Promise<Card[]>;
   /** Resolves once the sockets of a closed group are gone. */
   drained(group: string): Promise<void>;
+  openTrace(start: TraceStart): Promise<void>;
+  trace(order: CourierOrder): Promise<void>;
   /** Says goodbye, and then sets `done[0]`. `failure` says why this is not a clean exit. */
   leave(failure: string | undefined, done: Int32Array): Promise<void>;
 }
@@ -88,6 +92,9 @@ export interface PeerMethods {
   status(group: string): Status;
   /** Of two members, the lower always dials, so that they never open a link twice. */
   dialLink(group: string, channel: Channel): Promise<void>;
+  /** Of the member that writes the trace. */
+  traceClock(): ClockReading;
+  traceBatch(batch: Batch | undefined): void;
 }
 
 /** News for every rank. Each passes it on once, over all of its connections. */

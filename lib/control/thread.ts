@@ -2,6 +2,7 @@
 import { parentPort, workerData } from 'node:worker_threads';
 
 import { workFor } from '../native/load.js';
+import type { Courier } from '../trace/courier.js';
 import { outcomeOf } from './calls.js';
 import type { ControlRequest, ControlStart } from './client.js';
 import { ControlPlane } from './control-plane.js';
@@ -12,6 +13,7 @@ const { owner, engineLine } = workerData as ControlStart;
 workFor(owner);
 
 let plane: ControlPlane | undefined;
+let courier: Courier | undefined;
 
 const methods: ControlMethods = {
   enrol(enrolment) {
@@ -19,9 +21,17 @@ const methods: ControlMethods = {
     return plane.roster;
   },
   drained: (group) => plane!.groups.drained(group),
+  async openTrace(start) {
+    courier = new (await import('../trace/courier.js')).Courier(start, plane!.mesh);
+  },
+  trace: (order) => courier!.obey(order),
   async leave(failure, done) {
     try {
+      await courier?.finish();
+      // Once the others hear of a failure, the next of them takes the trace file over.
+      if (failure !== undefined) await courier?.retire(true);
       await plane?.leave(failure);
+      if (failure === undefined) await courier?.retire(false);
     } finally {
       Atomics.store(done, 0, 1);
       Atomics.notify(done, 0);

@@ -4,6 +4,7 @@ import { ELEMENT_BYTES, isHalf, kernelOf, Op, Wide } from '../data-types.js';
 import { Channel } from '../group-spec.js';
 import { digestCounts, Kind, packShape, Shape } from '../signature.js';
 import type { Stamp } from '../transports/link.js';
+import { findRow } from '../tuning.js';
 import type { Call } from './call.js';
 import type { Group } from './group.js';
 import { LandingCursor, landsEarly } from './landings.js';
@@ -115,7 +116,9 @@ export class Program implements Stamp {
     const { kind, count, counts, sendCounts, root } = call;
     const collective = COLLECTIVES[kind as number];
     const bytes = kind >= Kind.Allgather && !counts ? call.bytes * topology.size : call.bytes;
-    const algorithm = selectAlgorithm(collective, {
+    // Tuning measures equal chunks only.
+    const tuned = counts ? undefined : findRow(spec.tuned, collective, bytes);
+    const situation = {
       bytes,
       topology,
       sharedMemory: group.sharedMemory,
@@ -123,7 +126,8 @@ export class Program implements Stamp {
       ordered: reduces(kind) && (spec.settings.reproducible || isHalf(call.type)),
       uneven: counts !== undefined,
       forced: spec.settings.algorithm,
-    });
+    };
+    const algorithm = selectAlgorithm(collective, situation, tuned && { [collective]: [tuned] });
     this.inPlace = call.input === call.output;
     const problem = { rank: spec.rank, topology, count, counts, sendCounts, root, inPlace: this.inPlace };
     const plan = ALGORITHMS[collective][algorithm]!(problem);
@@ -136,7 +140,7 @@ export class Program implements Stamp {
     this.countsDigest = counts ? digestCounts(sendCounts ? [] : counts) : 0;
 
     this.elementBytes = ELEMENT_BYTES[call.type];
-    this.sliceBytes = spec.slotBytes;
+    this.sliceBytes = tuned?.algorithm === algorithm ? tuned.sliceBytes : spec.slotBytes;
     this.laneScale = isHalf(call.type) ? 2 : 1;
     const laneBytes = WINDOW * this.sliceBytes * this.laneScale;
     this.lanesBytes = plan.lanes * laneBytes;
