@@ -4,6 +4,7 @@ import { type Command, Option } from 'commander';
 import { byteSize, integer, type Kind } from '../../lib/setting-kinds.js';
 import { parserOf } from '../arguments.js';
 import { MAX_LOCAL_RANKS } from '../run/job.js';
+import { OPERATION_NAMES, OPERATIONS } from './operations.js';
 import { amount, rootKind } from './results.js';
 import type { Terminal } from './screen.js';
 import {
@@ -20,6 +21,7 @@ import {
 const DEFAULT_MIN_BYTES = 8;
 const DEFAULT_MAX_BYTES = 32 * 2 ** 20;
 const DEFAULT_MS = 100;
+const TUNING = { stepfactor: 4, timeMs: 25 };
 
 export interface Options extends Omit<Choices, 'operations'> {
   readonly operations: Choices['operations'] | undefined;
@@ -67,7 +69,7 @@ export function addOptions(command: Command): Command {
       ),
       option('-d, --datatype <list>', 'element types', LISTS.datatype, 'float32'),
       option('-o, --op <list>', 'reductions', LISTS.op, 'sum'),
-      option('-r, --root <rank>', 'the root, or rotate to move it on every call', rootKind, '0'),
+      option('-r, --root <rank>', 'the root, or rotate to move it on every call (default: 0)', rootKind),
       option('--api <list>', 'sync, await, thread, alloc', LISTS.api, 'sync'),
       option('--algorithm <list>', 'force these, in turn', LISTS.algorithm),
       option('--transport <list>', 'auto, shm, tcp, verbs', LISTS.transport),
@@ -79,9 +81,23 @@ export function addOptions(command: Command): Command {
       option('-w, --warmup_iters <count>', 'calls before those (default: enough for the JIT)', many(0)),
       option('-c, --check <count>', 'checked calls for each size', many(0), '1'),
     ],
+    'Instead:': [
+      new Option('--job <file>', 'run the jobs of a file, for which these options are defaults'),
+      new Option(
+        '--tune <file>',
+        'find the best algorithms and slice sizes, and write them for RINGWIRE_TUNING',
+      ).conflicts(['job', 'algorithm', 'json', 'csv', 'report', 'overlay', 'baseline']),
+    ],
     'Output:': [
       new Option('-J, --json <file>', 'save the run as JSON'),
       new Option('--csv <file>', 'save the results as CSV'),
+      new Option('--report <file>', 'write a page of plots'),
+      new Option(
+        '--overlay <files...>',
+        'saved runs to plot too; with no collective, job or ranks, plot only these',
+      ),
+      new Option('--baseline <file>', 'fail if a median is slower than in this saved run'),
+      option('--tolerance <percent>', 'by more than this', amount, '15'),
       new Option('--terminal <stream>').choices(['stdout', 'stderr', 'none']).hideHelp(),
     ],
   };
@@ -110,4 +126,17 @@ export function workloadOf(options: Options): Workload {
     checks: options.check,
     ...{ startOffset: 0, unaligned: false, fillRandom: false, refill: false, seed: 0 },
   };
+}
+
+/** A tuning row does not depend on the API, type or op, so one of each is measured. */
+export function tuningWorkloadOf(options: Options): Workload {
+  const tunable = OPERATION_NAMES.filter((name) => OPERATIONS[name].collective && name !== 'barrier');
+  const { operations = tunable, api, datatype, op, transport, iters } = options;
+  const untunable = operations.find((name) => !tunable.includes(name));
+  if (untunable) refuse(`--tune has nothing to choose for ${untunable}. It takes ${tunable.join(', ')}.`);
+  if ([api, datatype, op, transport].some((list) => list && list.length > 1))
+    refuse('--tune takes one API, type, op and transport.');
+  const timeMs = iters === undefined ? TUNING.timeMs : undefined;
+  // A root that stays put runs ahead, which hides an algorithm's latency.
+  return workloadOf({ ...TUNING, timeMs, root: 'rotate', ...options, operations });
 }

@@ -88,7 +88,7 @@ export function describeSeries(result: Result, fields: readonly SeriesField[] = 
     memory: (result.memory === 'alloc') === (result.api === 'alloc') ? null : `${result.memory} memory`,
     algorithm: result.algorithm === 'auto' ? null : result.algorithm,
     root: result.root === null ? null : `root ${result.root}`,
-    placement: result.placement === 'in' ? 'in place' : 'out of place',
+    placement: result.type === null ? null : result.placement === 'in' ? 'in place' : 'out of place',
   };
   const parts = fields.map((field) => (field in words ? words[field] : result[field]));
   return parts.filter((part) => part !== null).join(', ');

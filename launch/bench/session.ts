@@ -22,7 +22,7 @@ export async function together<T>(world: Communicator, step: () => T): Promise<T
   return value as T;
 }
 
-function checkFits({ name, ranks, variants }: Workload, worldSize: number): void {
+export function checkFits({ name, ranks, variants }: Workload, worldSize: number): void {
   const size = ranks?.length ?? worldSize;
   const prefix = name === undefined ? '' : `Job ${name}: `;
   for (const { operation, root } of variants) {
@@ -61,7 +61,6 @@ export class Session {
 
   async run(workloads: readonly Workload[]): Promise<void> {
     for (const workload of workloads) {
-      checkFits(workload, this.world.size);
       const { numa } = workload;
       if (numa) await together(this.world, () => this.takesPart(workload) && moveToNode(numa)());
     }

@@ -5,7 +5,7 @@ import { DataType, isHalf, Op, OP_NAMES, type OpName, TYPE_NAMES } from '../../l
 import { RingwireError } from '../../lib/errors.js';
 import type { AlgorithmName } from '../../lib/index.js';
 import { byteSize, type Kind } from '../../lib/setting-kinds.js';
-import { TRANSPORTS } from '../../lib/settings.js';
+import { resolveSettings, TRANSPORTS } from '../../lib/settings.js';
 import { OPERATION_NAMES, type OperationName, OPERATIONS } from './operations.js';
 
 /** `thread` is awaited, with `progress: 'thread'`. `alloc` is Sync, on memory from `alloc()`. */
@@ -65,7 +65,7 @@ export interface Choices {
   readonly api: readonly Api[];
   readonly datatype: readonly TypeName[];
   readonly op: readonly OpName[];
-  readonly root: number | 'rotate';
+  readonly root?: number | 'rotate';
   readonly algorithm?: readonly AlgorithmName[];
   readonly transport?: readonly Transport[];
 }
@@ -123,7 +123,11 @@ export function sizesFrom(
   return sizes;
 }
 
-function objectionTo({ operation, type, op, algorithm }: Variant): string | undefined {
+/** Why a combination does not exist. */
+export function objectionTo(
+  { operation, type, op, algorithm }: Variant,
+  reproducible = false,
+): string | undefined {
   const { collective } = OPERATIONS[operation];
   const dataType: DataType = TYPE_NAMES.indexOf(type);
   const opIndex: Op = OP_NAMES.indexOf(op ?? 'sum');
@@ -134,13 +138,14 @@ function objectionTo({ operation, type, op, algorithm }: Variant): string | unde
     const names = ALGORITHM_NAMES.filter((name) => handles(collective, name, false));
     return `${operation} has no algorithm ${algorithm}, only ${names.join(', ')}`;
   }
-  return isHalf(dataType) && !keepsOrder(collective, algorithm)
-    ? `the ${algorithm} ${operation} cannot reduce ${type}, which is folded in rank order`
+  return (reproducible || isHalf(dataType)) && !keepsOrder(collective, algorithm)
+    ? `the ${algorithm} ${operation} cannot fold in rank order, as reproducible and 16-bit floats need`
     : undefined;
 }
 
 /** Every combination that exists. An operation that is left with none is an error. */
 export function variantsOf(choices: Choices): Variant[] {
+  const { reproducible } = resolveSettings();
   return choices.operations.flatMap((operation) => {
     const { collective, reduces, rooted } = OPERATIONS[operation];
     const dimensions = {
@@ -153,9 +158,11 @@ export function variantsOf(choices: Choices): Variant[] {
     const variants = Object.entries(dimensions).reduce(
       (partial, [name, values]) =>
         partial.flatMap((variant) => (values ?? [undefined]).map((value) => ({ ...variant, [name]: value }))),
-      [{ operation, root: rooted ? choices.root : undefined } as Variant],
+      [{ operation, root: rooted ? (choices.root ?? 0) : undefined } as Variant],
     );
-    const possible = variants.filter((variant) => objectionTo(variant) === undefined);
-    return possible.length > 0 ? possible : refuse(`Nothing to measure: ${objectionTo(variants[0])}.`);
+    const possible = variants.filter((variant) => objectionTo(variant, reproducible) === undefined);
+    return possible.length > 0
+      ? possible
+      : refuse(`Nothing to measure: ${objectionTo(variants[0], reproducible)}.`);
   });
 }
