@@ -127,6 +127,12 @@ Napi::Value ConnectPath(Call call) {
   return work->result.Promise();
 }
 
+// queryPath(bundle, rail): undefined while it has no queue pairs.
+Napi::Value QueryPath(Call call) {
+  const Locked bundle(call);
+  return bundle.path() ? bundle.path()->Query(call.Env()) : call.Env().Undefined();
+}
+
 // stopPath(bundle, rail)
 void StopPath(Call call) {
   const Locked bundle(call);
@@ -182,6 +188,7 @@ void ExportBundles(Napi::Object exports) {
   Export(exports, "silenceBell", SilenceBell);
   Export(exports, "createPath", CreatePath);
   Export(exports, "connectPath", ConnectPath);
+  Export(exports, "queryPath", QueryPath);
   Export(exports, "stopPath", StopPath);
   Export(exports, "post", Post);
   Export(exports, "poll", OnEveryPath<&Path::Poll>);

@@ -32,6 +32,7 @@ Napi::Value QueryPort(Call call) {
   auto result = Napi::Object::New(call.Env());
   result.Set("active", port.state == IBV_PORT_ACTIVE);
   result.Set("lid", port.lid);
+  result.Set("needsGlobalHeader", (port.flags & IBV_QPF_GRH_REQUIRED) != 0);
   result.Set("mtu", 128 << port.active_mtu);
   result.Set("maxQueuePairs", limits.max_qp);
   result.Set("maxRequests", limits.max_qp_wr);

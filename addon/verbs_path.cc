@@ -60,6 +60,22 @@ Napi::Object Path::Describe(Napi::Env env) const {
   return result;
 }
 
+Napi::Object Path::Query(Napi::Env env) const {
+  ibv_qp_attr now{};
+  ibv_qp_init_attr shape{};
+  Succeeded(env, "ibv_query_qp",
+            ibv_query_qp(pairs_[0].get(), &now,
+                         IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_PKEY_INDEX | IBV_QP_TIMEOUT, &shape));
+  auto result = Napi::Object::New(env);
+  result.Set("mtu", 128 << now.path_mtu);
+  result.Set("pkeyIndex", now.pkey_index);
+  result.Set("gidIndex", now.ah_attr.grh.sgid_index);
+  result.Set("serviceLevel", now.ah_attr.sl);
+  result.Set("trafficClass", now.ah_attr.grh.traffic_class);
+  result.Set("ackTimeout", now.timeout);
+  return result;
+}
+
 Route::Route(Napi::Object route) {
   ibv_qp_attr& next = attributes;
   next.path_mtu = static_cast<ibv_mtu>(__builtin_ctz(Field(route, "mtu")) - 7);

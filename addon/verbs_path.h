@@ -47,6 +47,8 @@ class Path {
   uint32_t generation() const { return generation_; }
   // The queue pairs' numbers and the memory's keys.
   Napi::Object Describe(Napi::Env env) const;
+  // What the adapter says its first queue pair is using.
+  Napi::Object Query(Napi::Env env) const;
   // Returns an errno. On RoCE it waits for the neighbour's address, for a second if there is none.
   int Connect(const Route& route);
   // Posts a chain, of which only the last is signalled.

@@ -3,6 +3,8 @@ import { type Addon, loadAddon } from './load.js';
 export interface PortStatus {
   readonly active: boolean;
   readonly lid: number;
+  /** Some virtual functions on InfiniBand do. */
+  readonly needsGlobalHeader: boolean;
   /** In bytes. */
   readonly mtu: number;
   readonly maxQueuePairs: number;
@@ -66,6 +68,7 @@ export interface Verbs extends Addon {
   silenceBell(bell: number): void;
   createPath(bundle: number, rail: number, shape: PathShape): NativePath;
   connectPath(bundle: number, rail: number, route: PathRoute): Promise<void>;
+  queryPath(bundle: number, rail: number): Record<string, number> | undefined;
   stopPath(bundle: number, rail: number): void;
   post(
     bundle: number,

@@ -19,6 +19,8 @@ export interface Endpoint {
   readonly name: string;
   readonly network: string;
   readonly lid: number;
+  /** Whether packets need a global header, with GIDs. */
+  readonly global: boolean;
   readonly gid: string;
   readonly gidIndex: number;
   readonly pkey: number;
@@ -110,10 +112,13 @@ export class PathBuilder {
     );
     const shape = { generation, port, pkeyIndex, queuePairs, depth, inlineBytes, relaxed };
     const { numbers, localKey, remoteKey } = this.createQueuePairs(shape);
+    const { mtu, trafficClass } = serviceOf(settings);
+    // On InfiniBand a LID is enough, but only a global header has a traffic class.
+    const global = network !== 'InfiniBand' || status.needsGlobalHeader || trafficClass !== 0;
     const endpoint = {
       ...{ name: this.name, network, lid: status.lid, gid: gid.address, gidIndex: gid.index, pkey },
-      ...{ numbers, psn: randomInt(2 ** 24), mtu: Math.min(status.mtu, serviceOf(settings).mtu) },
-      ...{ address: this.bundle.address, remoteKey },
+      ...{ numbers, psn: randomInt(2 ** 24), mtu: Math.min(status.mtu, mtu) },
+      ...{ global, address: this.bundle.address, remoteKey },
     };
     return { endpoint, localKey, depth };
   }
@@ -122,9 +127,7 @@ export class PathBuilder {
   async connect(own: Endpoint, peer: Endpoint): Promise<string | undefined> {
     const { settings } = this.terms;
     const { serviceLevel, trafficClass } = serviceOf(settings);
-    const subnetOf = ({ gid }: Endpoint): string => gid.split('::')[0].split(':', 4).join();
-    // Inside an InfiniBand subnet a LID is enough, and only a global header has a traffic class.
-    const global = own.network !== 'InfiniBand' || trafficClass !== 0 || subnetOf(own) !== subnetOf(peer);
+    const global = own.global || peer.global;
     try {
       await ibverbs().connectPath(this.bundle.handle, this.rail, {
         ...{ port: this.port.port, gidIndex: own.gidIndex, psn: own.psn, global, serviceLevel, trafficClass },

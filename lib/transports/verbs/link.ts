@@ -141,6 +141,10 @@ export class VerbsLink implements Link {
       port: portName(own),
       peerPort: portName(peer),
       open: this.inbox[pathWord(rail, Path.Open)] !== 0,
+      attributes:
+        this.inbox[pathWord(rail, Path.Open)] === 0
+          ? undefined
+          : ibverbs().queryPath(this.held.bundle.handle, rail),
       ...this.sender.counts[rail],
       failovers: this.inbox[pathWord(rail, Path.Failovers)],
       evictions: this.inbox[pathWord(rail, Path.Evictions)],

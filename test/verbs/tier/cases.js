@@ -11,26 +11,30 @@ import {
 } from '../../conformance/suite.js';
 import { assertSucceeded, CLI, runCommand, runJob, startJob } from '../../support/job.js';
 import { SCENARIO_SCRIPT } from '../../support/scenario.js';
-import { packetsSent } from './network.js';
+import { EMULATED, packetsSent } from './network.js';
 import { EMULATED_SCENARIOS, SCENARIOS, SOAK_SCENARIOS } from './scenarios.js';
 
 const CABLED_RANK = new URL('cabled-rank.js', import.meta.url);
 const OPTIONS = { env: { RINGWIRE_TRANSPORT: 'verbs' }, timeoutMs: 600_000 };
-const LARGEST_MTU = 4096;
+/** Some adapters count only whole writes on their own loopback. */
+const BYTES_PER_COUNT = EMULATED ? 4096 : 256 * 1024;
 
 const withSettings = (rounds, settings) =>
   rounds.map((round) => ({ ...round, settings: { ...round.settings, ...settings } }));
 
 /** Returns how many packets each device sent. */
-async function conform(ranks, rounds) {
+async function conform(ranks, rounds, transports = ['verbs']) {
   const before = packetsSent();
   const args = [RANK_SCRIPT.href, JSON.stringify(rounds)];
   const { reports } = assertSucceeded(await runJob(CABLED_RANK, { ...OPTIONS, ranks, args }));
-  assertConformed(reports, rounds, ranks, ['verbs']);
+  assertConformed(reports, rounds, ranks, transports);
   const packets = Object.entries(packetsSent()).map(([device, count]) => count - before[device]);
-  const bytes = reports.flat().reduce((sum, { bytesSent }) => sum + bytesSent, 0);
+  const bytes = reports
+    .flat()
+    .filter((round) => !round.transports.includes('shm'))
+    .reduce((sum, { bytesSent }) => sum + bytesSent, 0);
   assert.ok(
-    packets.reduce((sum, count) => sum + count) >= bytes / (4 * LARGEST_MTU),
+    packets.reduce((sum, count) => sum + count) >= bytes / BYTES_PER_COUNT,
     `${packets} packets for ${bytes} bytes`,
   );
   return packets;
@@ -100,18 +104,23 @@ export function verbsCases({ emulated, long }) {
         assert.ok(packets.length === 4 && packets.every((count) => count > 1000), `${packets} packets`);
     },
 
-    async 'conforms on 4 ranks, also with a store smaller than the number of peers'() {
-      const rounds = randomRounds(4, 2).slice(0, 2);
-      await conform(4, [
-        ...withSettings([boundaryRounds[1], ...rounds], { rails: 1 }),
-        ...withSettings(rounds.slice(0, 1), {
-          rails: 1,
-          queuePairs: 1,
-          maxEndpoints: 2,
-          endpointStore: 'fifo',
+    async 'conforms on 4 ranks: with a store smaller than the number of peers, and beside shared memory'() {
+      const [tiny, lent] = randomRounds(4, 2);
+      const rounds = [
+        ...withSettings([boundaryRounds[1]], { rails: 1 }),
+        ...withSettings([tiny], { rails: 1, queuePairs: 1, maxEndpoints: 2, endpointStore: 'fifo' }),
+        ...withSettings([lent], { rails: 2, queuePairs: 1, maxEndpoints: 2 }),
+        ...withSettings([{ ...lent, settings: {} }], {
+          transport: 'auto',
+          algorithm: 'hierarchical',
+          sliceSize: 4096,
         }),
-        ...withSettings(rounds.slice(1), { rails: 2, queuePairs: 1, maxEndpoints: 2 }),
-      ]);
+      ];
+      await conform(
+        4,
+        rounds.map((round) => ({ ...round, hosts: 2 })),
+        ['shm', 'verbs'],
+      );
     },
 
     ...shareOneJob(
@@ -144,6 +153,10 @@ export function verbsCases({ emulated, long }) {
         );
       }
     };
+  }
+  if (long) {
+    cases['conforms with progress on a thread'] = () =>
+      conform(2, withSettings(randomRounds(2, 6), { progress: 'thread' }));
   }
   for (const ranks of long ? [2, 3, 5, 8] : []) {
     cases[`conforms on ${ranks} ranks, at length`] = () =>

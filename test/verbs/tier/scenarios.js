@@ -220,10 +220,14 @@ export const EMULATED_SCENARIOS = {
     await assert.rejects(open({ pkey: 0x12 }), {
       message: /rxe.:1 is not in partition 0x0012 \(its table has 0xffff/,
     });
-    await exactAllreduce(
-      await open({ pkey: 0x7fff, serviceLevel: 3, trafficClass: 106 }),
-      new Int32Array(SLICE),
-    );
+  },
+
+  async 'queue pairs have the attributes that were set'(open) {
+    const attributes = { trafficClass: 106, mtu: 2048, gidIndex: 1, ackTimeout: 15 };
+    const comm = await open({ ...attributes, pkey: 0x7fff, rails: 1 });
+    await exactAllreduce(comm, new Int32Array(SLICE));
+    // Soft-RoCE has no service levels, and reports 0 whatever it is given.
+    assert.deepEqual(detailsOf(comm).rails[0].attributes, { ...attributes, pkeyIndex: 0, serviceLevel: 0 });
   },
 };
 
