@@ -16,7 +16,7 @@ import { OPERATION_NAMES } from './operations.js';
 import { addOptions, type Options, tuningWorkloadOf, workloadOf } from './options.js';
 import type { Setup } from './results.js';
 import { findTerminal, Screen } from './screen.js';
-import { checkFits, Session, together } from './session.js';
+import { checkFits, Session, SharedError, together } from './session.js';
 import { formatFooter, formatSetup } from './table.js';
 import { tune } from './tune.js';
 import { LISTS, refuse, type Workload } from './workload.js';
@@ -118,7 +118,12 @@ async function bench(options: Options, version: string): Promise<number> {
     transport: transport?.length === 1 ? transport[0] : undefined,
   });
   const screen = new Screen(world.rank === 0, options.terminal ?? findTerminal());
-  const passed = await takePart(world, screen, options, version).finally(() => screen.clear());
+  const passed = await takePart(world, screen, options, version)
+    .finally(() => screen.clear())
+    .catch((error: unknown) => {
+      if (error instanceof SharedError && world.rank > 0) return true;
+      throw error;
+    });
   await world.close();
   return passed ? 0 : 1;
 }

@@ -9,6 +9,7 @@ import { byteSize, flag, integer, type Kind, text } from '../../lib/setting-kind
 import { numberList } from './numa.js';
 import { type Options, workloadOf } from './options.js';
 import { amount } from './results.js';
+import { extentOf } from './trial.js';
 import { BYTES, LISTS, MAX_SIZES, refuse, sizesFrom, type Workload } from './workload.js';
 
 const MAX_FILE_BYTES = 2 ** 20;
@@ -126,7 +127,7 @@ function toWorkload(
 ): Workload {
   const values = { ...global?.values, ...job.values };
   const where = (key: Key): string => `${file}:${job.lines[key] ?? global?.lines[key] ?? job.line}`;
-  const { ranks, runtime, numa_node: node, start_offset: startOffset = 0 } = values;
+  const { ranks, runtime, start_offset: startOffset = 0 } = values;
   const outsider = ranks?.find((rank) => rank >= size);
   if (outsider !== undefined)
     refuse(`${where('ranks')}: ranks has ${outsider}, but the last rank is ${size - 1}.`);
@@ -146,12 +147,18 @@ function toWorkload(
     if (startOffset % width)
       refuse(`${where('start_offset')}: start_offset must be a multiple of ${width} for ${type}.`);
   }
-  if (values.size && !runtime && values.bs?.includes(0))
-    refuse(`${where('size')}: calls of 0 bytes never move that size.`);
+  const sizes = values.bs ?? base.sizes;
+  const empty = base.variants.find(
+    (variant) => extentOf(variant, sizes[0], ranks?.length ?? size).bytes === 0,
+  );
+  if (empty && values.size && !runtime)
+    refuse(
+      `${where('size')}: size is never reached, since ${empty.operation} with bs=${sizes[0]} moves nothing. Give runtime.`,
+    );
   return {
     ...base,
     name: [global?.values.name, job.values.name ?? job.title].filter(Boolean).join('/'),
-    sizes: values.bs ?? base.sizes,
+    sizes,
     total:
       values.size || runtime ? { bytes: values.size, ms: runtime ? runtime * 1000 : undefined } : undefined,
     checks: values.do_verify === undefined ? base.checks : values.do_verify ? base.checks || 1 : 0,
@@ -162,7 +169,8 @@ function toWorkload(
     refill: values.refill_buffer ?? false,
     seed: values.random_seed ?? 0,
     ranks,
-    numa: node === undefined ? undefined : { node, where: where('numa_node') },
+    numaNode: values.numa_node,
+    lines: { transport: where('xfer_type'), numaNode: where('numa_node') },
   };
 }
 
@@ -172,7 +180,7 @@ export function readJobFile(file: string, options: Options, size: number, env = 
   try {
     const stats = statSync(file);
     if (!stats.isFile() || stats.size > MAX_FILE_BYTES) throw new Error('it must be a file of at most 1 MiB');
-    source = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    source = new TextDecoder().decode(readFileSync(file));
   } catch (error) {
     refuse(`Cannot read the job file ${file}: ${messageOf(error)}.`);
   }

@@ -25,10 +25,11 @@ export const numberList: Kind<readonly number[]> = {
 };
 
 /**
- * Moves this thread to a NUMA node, so that the memory that it then touches is there too. It keeps those of its
+ * Moves this thread to a job's NUMA node, so that the memory that it then touches is there too. It keeps those of its
  * own cores that are on the node, if there are any. Returns how to move it back.
  */
-export function moveToNode({ node, where }: NonNullable<Workload['numa']>): () => void {
+export function moveToNode({ numaNode: node, lines }: Workload): () => void {
+  if (node === undefined) return () => undefined;
   const own = processes.allowedCores();
   try {
     const cores =
@@ -36,7 +37,9 @@ export function moveToNode({ node, where }: NonNullable<Workload['numa']>): () =
     const kept = own.filter((core) => cores.includes(core));
     processes.setAllowedCores(kept.length > 0 ? kept : cores);
   } catch (error) {
-    refuse(`${where}: ${hostname()} has no NUMA node ${node} with cores for this job (${messageOf(error)}).`);
+    refuse(
+      `${lines?.numaNode}: ${hostname()} has no NUMA node ${node} with cores for this job (${messageOf(error)}).`,
+    );
   }
   return () => processes.setAllowedCores(own);
 }

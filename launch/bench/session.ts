@@ -1,5 +1,5 @@
 /** Runs workloads on the job's ranks. */
-import { type Fault, RingwireError, toFault } from '../../lib/errors.js';
+import { type Fault, messageOf, RingwireError, toFault } from '../../lib/errors.js';
 import { type Communicator, init } from '../../lib/index.js';
 import { moveToNode } from './numa.js';
 import { OPERATIONS } from './operations.js';
@@ -9,16 +9,19 @@ import { extentsOf, sweep } from './sweep.js';
 import { formatHeading, formatRow } from './table.js';
 import { refuse, type Variant, type Workload } from './workload.js';
 
+/** An error that every rank throws, so that rank 0 alone need report it. */
+export class SharedError extends RingwireError {}
+
 /** Runs `step` on every rank. If it throws on any, the first one's error is thrown on all. */
-export async function together<T>(world: Communicator, step: () => T): Promise<T> {
+export async function together<T>(world: Communicator, step: () => T | Promise<T>): Promise<T> {
   let [value, fault]: [T | undefined, Fault | undefined] = [undefined, undefined];
   try {
-    value = step();
+    value = await step();
   } catch (error) {
     fault = toFault(error, 'ERR_CONFIG', 'The benchmark cannot run');
   }
   const first = (await world.allgatherObject(fault)).find(Boolean);
-  if (first) throw RingwireError.from(first);
+  if (first) throw new SharedError(first.code, first.message, first.ranks);
   return value as T;
 }
 
@@ -60,10 +63,7 @@ export class Session {
   ) {}
 
   async run(workloads: readonly Workload[]): Promise<void> {
-    for (const workload of workloads) {
-      const { numa } = workload;
-      if (numa) await together(this.world, () => this.takesPart(workload) && moveToNode(numa)());
-    }
+    for (const workload of workloads) if (workload.lines) await this.rehearse(workload);
     const steps = wavesOf(workloads).flatMap((wave) =>
       Array.from({ length: Math.max(...wave.map(({ variants }) => variants.length)) }, (_, index) =>
         wave.filter(({ variants }) => index < variants.length).map((workload) => ({ workload, index })),
@@ -75,8 +75,18 @@ export class Session {
       );
   }
 
-  private takesPart({ ranks }: Workload): boolean {
-    return ranks?.includes(this.world.rank) ?? true;
+  /** So that a file's last job does not fail, for want of a transport or a node, after the others have run. */
+  private async rehearse(workload: Workload): Promise<void> {
+    const comm = await together(this.world, () =>
+      this.open(workload, workload.variants[0]).catch((error: unknown) =>
+        refuse(`${workload.lines?.transport}: ${messageOf(error)}`),
+      ),
+    );
+    await comm?.close();
+    await together(
+      this.world,
+      () => (workload.ranks?.includes(this.world.rank) ?? true) && moveToNode(workload)(),
+    );
   }
 
   /** Null on the ranks that take no part, and for one transport of several that the job does not have. */
@@ -117,7 +127,7 @@ export class Session {
     const unprinted: Result[][] = [];
     if (own) {
       const { comm, workload, variant } = own;
-      const moveBack = workload.numa && moveToNode(workload.numa);
+      const moveBack = moveToNode(workload);
       const extents = extentsOf(variant, workload, comm.size);
       let done = 0;
       const showNext = (): void =>
@@ -131,7 +141,7 @@ export class Session {
         else if (comm.rank === 0) unprinted.push(row);
         if (++done < extents.length) showNext();
       }
-      moveBack?.();
+      moveBack();
       await comm.close();
     }
     const tables = await this.world.allgatherObject(unprinted);

@@ -56,8 +56,9 @@ export interface Workload extends BufferOptions {
   readonly checks: number;
   /** All, unless given. */
   readonly ranks?: readonly number[];
-  /** `where` is the line that asks for it. */
-  readonly numa?: { readonly node: number; readonly where: string };
+  readonly numaNode?: number;
+  /** Where a job file asks for what a host may lack. */
+  readonly lines?: { readonly transport: string; readonly numaNode: string };
 }
 
 export interface Choices {
