@@ -10,6 +10,7 @@ import { log } from '../lib/log.js';
 const SUBCOMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
   run: () => import('./run/command.js'),
   bench: () => import('./bench/command.js'),
+  doctor: () => import('./doctor/command.js'),
 };
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<

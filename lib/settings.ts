@@ -60,13 +60,19 @@ export function variableOf(name: string): string {
 
 const warnedVariables = new Set<string>();
 
-function warnOfUnknownVariables(environment: NodeJS.ProcessEnv): void {
+/** The `RINGWIRE_` variables that mean nothing, each with the nearest that does. */
+export function unknownVariables(environment: NodeJS.ProcessEnv): [variable: string, nearest: string][] {
   const known = [...ROWS.map(([name]) => variableOf(name)), ...OTHER_VARIABLES];
-  for (const variable of Object.keys(environment)) {
-    if (!variable.startsWith('RINGWIRE_') || known.includes(variable) || warnedVariables.has(variable))
-      continue;
+  return Object.keys(environment)
+    .filter((variable) => variable.startsWith('RINGWIRE_') && !known.includes(variable))
+    .map((variable) => [variable, closest(variable, known)]);
+}
+
+function warnOfUnknownVariables(environment: NodeJS.ProcessEnv): void {
+  for (const [variable, nearest] of unknownVariables(environment)) {
+    if (!warnedVariables.has(variable))
+      log(`${variable} is not a setting and has no effect. Did you mean ${nearest}?`);
     warnedVariables.add(variable);
-    log(`${variable} is not a setting and has no effect. Did you mean ${closest(variable, known)}?`);
   }
 }
 

@@ -18,6 +18,11 @@ const VIRTUAL = /^(docker|br-|virbr|cni|flannel|cali|lxc|lxd|podman|kube-|nodelo
 /** IP over InfiniBand and Omni-Path, usually a cluster's fastest network. */
 const FABRIC = /^(ib|opa|hsn)/;
 
+export function isLocalOnly({ name, address }: InterfaceAddress): boolean {
+  // A self-assigned address is most often a USB link to the host's own management controller.
+  return VIRTUAL.test(name) || address.startsWith('169.254.');
+}
+
 function familyOf(address: string): 'ipv4' | 'ipv6' {
   return isIPv6(address) ? 'ipv6' : 'ipv4';
 }
@@ -34,7 +39,7 @@ function matches(pattern: string, { name, address }: InterfaceAddress): boolean 
   if (prefix === undefined)
     return pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : name === pattern;
   try {
-    return inSubnet(address, subnet, Number(prefix));
+    return inSubnet(address, subnet, Number(prefix || NaN));
   } catch {
     throw new RingwireError(
       'ERR_CONFIG',
@@ -49,25 +54,30 @@ export function rankAddresses(
   patterns?: readonly string[],
 ): InterfaceAddress[] {
   const score = (entry: InterfaceAddress): number => {
-    const kind = VIRTUAL.test(entry.name) ? 2 : FABRIC.test(entry.name) ? 0 : 1;
+    const kind = isLocalOnly(entry) ? 2 : FABRIC.test(entry.name) ? 0 : 1;
     const order = patterns ? patterns.findIndex((pattern) => matches(pattern, entry)) : kind;
     return 2 * order + Number(isIPv6(entry.address));
   };
-  return all
-    .filter((entry) => score(entry) >= 0)
-    .sort((a, b) => score(a) - score(b))
-    .slice(0, MAX_ADDRESSES);
+  const ranked = all.filter((entry) => score(entry) >= 0).sort((a, b) => score(a) - score(b));
+  // The first of each kind gets a place before any second, so that eight rails do not crowd out the only common network.
+  const isRepeat = (entry: InterfaceAddress): number =>
+    Number(entry !== ranked.find((other) => score(other) === score(entry)));
+  const kept = ranked.toSorted((a, b) => isRepeat(a) - isRepeat(b)).slice(0, MAX_ADDRESSES);
+  return ranked.filter((entry) => kept.includes(entry));
+}
+
+/** The addresses of the interfaces that are up. */
+export function listAddresses(withLoopback: boolean): InterfaceAddress[] {
+  return Object.entries(networkInterfaces()).flatMap(([name, entries = []]) =>
+    entries
+      // A link-local address means nothing without the other host's name for the interface.
+      .filter(({ internal, address }) => (withLoopback || !internal) && !address.startsWith('fe80:'))
+      .map(({ address, cidr }) => ({ name, address, prefix: Number(cidr?.split('/')[1] ?? 32) })),
+  );
 }
 
 export function ownAddresses(patterns?: readonly string[]): InterfaceAddress[] {
-  const all = Object.entries(networkInterfaces()).flatMap(([name, entries = []]) =>
-    entries
-      // A link-local address means nothing without the other host's name for the interface.
-      .filter(
-        ({ internal, address }) => (patterns !== undefined || !internal) && !address.startsWith('fe80:'),
-      )
-      .map(({ address, cidr }) => ({ name, address, prefix: Number(cidr?.split('/')[1] ?? 32) })),
-  );
+  const all = listAddresses(patterns !== undefined);
   const ranked = rankAddresses(all, patterns);
   if (patterns && ranked.length === 0) {
     const present = all.map(({ name, address }) => `${name} (${address})`).join(', ');
@@ -83,9 +93,9 @@ export function ownAddresses(patterns?: readonly string[]): InterfaceAddress[] {
 export function routesTo(peer: Card, self: Card, overTcp: boolean): Address[] {
   if (peer.hostKey === self.hostKey && !overTcp) return [{ host: peer.unixName, port: 0 }];
   if (peer.machineKey === self.machineKey) return [{ host: '127.0.0.1', port: peer.loopbackPort }];
-  const distance = ({ name, address }: InterfaceAddress): number => {
-    if (VIRTUAL.test(name)) return 2;
-    return self.addresses.some((own) => inSubnet(address, own.address, own.prefix)) ? 0 : 1;
+  const distance = (entry: InterfaceAddress): number => {
+    if (isLocalOnly(entry)) return 2;
+    return self.addresses.some((own) => inSubnet(entry.address, own.address, own.prefix)) ? 0 : 1;
   };
   return (
     peer.addresses

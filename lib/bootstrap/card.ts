@@ -45,14 +45,29 @@ function digest(...parts: string[]): string {
   return createHash('sha256').update(parts.join('\n')).digest('base64url').slice(0, 16);
 }
 
-function bindInRange(range: Settings['portRange']): number {
-  if (!range) return bindEverywhere(0, false);
+/**
+ * Returns the socket and a claim on its port. The port must be reusable, or an earlier job's closed connections would
+ * block it for a minute. But two ranks can bind a reusable port until one listens, so a local name settles who has it.
+ */
+function claimPort(port: number): [socket: number, claim: number] {
+  const claim = native.bind(`@ringwire-port-${port}`, 0, false);
+  try {
+    return [bindEverywhere(port, true), claim];
+  } catch (error) {
+    native.release(claim);
+    throw error;
+  }
+}
+
+/** The first of the descriptors is the socket. */
+function bindInRange(range: Settings['portRange']): number[] {
+  if (!range) return [bindEverywhere(0, false)];
   const [first, last] = range;
   const length = last - first + 1;
   for (let tried = 0; tried < length; tried++) {
     try {
       // Ranks start at different ports, so that they do not all try the same ones.
-      return bindEverywhere(first + ((process.pid + tried) % length), false);
+      return claimPort(first + ((process.pid + tried) % length));
     } catch (error) {
       if (errnoOf(error) !== 'EADDRINUSE') throw error;
     }
@@ -74,7 +89,7 @@ export function createCard(
   const sockets = {
     unix: keep(native.bind(unixName, 0, false)),
     loopback: keep(native.bind('127.0.0.1', 0, false)),
-    everywhere: keep(bindInRange(settings.portRange)),
+    everywhere: bindInRange(settings.portRange).map(keep)[0],
   };
   // A peer may dial as soon as it has the card, before the control thread is there to accept.
   for (const socket of [sockets.unix, sockets.loopback]) native.listen(socket, settings.listenBacklog);

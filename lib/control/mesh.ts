@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { routesTo } from '../bootstrap/addresses.js';
 import type { Card } from '../bootstrap/card.js';
 import { errnoOf, messageOf } from '../errors.js';
+import { log } from '../log.js';
 import type { Address, Connection } from '../net/connection.js';
 import { dial } from '../net/dial.js';
 import { listenerKey } from '../net/handshake.js';
@@ -107,6 +108,8 @@ export class Mesh {
       key: keyOf(secret, card),
       silenceMs: settings.hostSilenceMs,
     });
+    if (settings.debug)
+      log(`rank ${this.member} reached rank ${member} at ${address.host} port ${address.port}`);
     if (routes.length > 1) peer.route = address;
     return connection;
   }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { errnoOf, messageOf } from '../errors.js';
@@ -7,6 +8,8 @@ import { enter } from './handshake.js';
 
 /** How long one address has to itself before the next is tried beside it. */
 const HEAD_START_MS = 200;
+/** The same once its host has answered: a busy listener is no reason to settle for a slower network. */
+const PROOF_HEAD_START_MS = 3000;
 const RETRY_MS = 10;
 
 /** The listener exists but had no room for this connection. */
@@ -21,7 +24,12 @@ export interface DialOptions {
   readonly signal?: AbortSignal;
 }
 
-async function dialOne(address: Address, options: DialOptions, signal: AbortSignal): Promise<Connection> {
+async function dialOne(
+  address: Address,
+  options: DialOptions,
+  signal: AbortSignal,
+  onAnswer: () => void,
+): Promise<Connection> {
   for (let retries = 0; ; retries++) {
     signal.throwIfAborted();
     let connection: Connection | undefined;
@@ -31,6 +39,7 @@ async function dialOne(address: Address, options: DialOptions, signal: AbortSign
       connection = new Connection(native.connect(address.host, address.port), isUnix(address));
       connection.failAfterSilence(options.silenceMs);
       await connection.established();
+      onAnswer();
       await enter(connection, options.key);
       return connection;
     } catch (error) {
@@ -60,27 +69,41 @@ function summarise(addresses: readonly Address[], errors: readonly unknown[]): E
   });
 }
 
-/** Connects to the first of `addresses`, best first, whose listener proves the key. The error's `code` is an errno. */
-export async function dial(
+interface Reached {
+  readonly connection: Connection;
+  readonly address: Address;
+}
+
+/** Adds the addresses that refuse the connection to `refusing`. */
+async function race(
   addresses: readonly Address[],
   options: DialOptions,
-): Promise<{ connection: Connection; address: Address }> {
-  const race = new AbortController();
-  const stop = (): void => race.abort();
+  refusing: Set<Address>,
+): Promise<Reached> {
+  const over = new AbortController();
+  const { signal } = over;
+  setMaxListeners(0, signal);
+  const stop = (): void => over.abort();
   options.signal?.throwIfAborted();
   options.signal?.addEventListener('abort', stop);
   let turn: Promise<unknown> = Promise.resolve();
   const attempts = addresses.map((address, index) => {
     const start = turn;
+    let answered = false;
     const attempt = start.then(async () => {
-      const connection = await dialOne(address, options, race.signal);
-      if (race.signal.aborted) connection.close();
-      race.signal.throwIfAborted();
+      const connection = await dialOne(address, options, signal, () => (answered = true));
+      if (signal.aborted) connection.close();
+      signal.throwIfAborted();
       stop();
       return { connection, address };
     });
+    attempt.catch((error: unknown) => errnoOf(error) === 'ECONNREFUSED' && refusing.add(address));
+    const headStart = async (): Promise<void> => {
+      await sleep(HEAD_START_MS, undefined, { signal });
+      if (answered) await sleep(PROOF_HEAD_START_MS, undefined, { signal });
+    };
     if (index < addresses.length - 1) {
-      turn = start.then(() => Promise.race([attempt, sleep(HEAD_START_MS)])).catch(() => undefined);
+      turn = start.then(() => Promise.race([attempt, headStart()])).catch(() => undefined);
     }
     return attempt;
   });
@@ -89,6 +112,22 @@ export async function dial(
   } catch (error) {
     throw summarise(addresses, (error as AggregateError).errors);
   } finally {
+    stop();
     options.signal?.removeEventListener('abort', stop);
   }
+}
+
+/** Connects to the first of `addresses`, best first, whose listener proves the key. The error's `code` is an errno. */
+export async function dial(addresses: readonly Address[], options: DialOptions): Promise<Reached> {
+  const refusing = new Set<Address>();
+  const first = await race(addresses, options, refusing);
+  // The peer may have begun to listen just after a better address was tried.
+  const better = addresses
+    .slice(0, addresses.indexOf(first.address))
+    .filter((address) => refusing.has(address));
+  if (better.length === 0) return first;
+  const signal = AbortSignal.timeout(PROOF_HEAD_START_MS);
+  const second = await race(better, { ...options, signal }, refusing).catch(() => undefined);
+  if (second) first.connection.close();
+  return second ?? first;
 }

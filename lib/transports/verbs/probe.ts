@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 
 import { errnoOf, messageOf, RingwireError } from '../../errors.js';
+import { log } from '../../log.js';
 import { native } from '../../native/core.js';
 import { ibverbs } from '../../native/verbs.js';
 import type { Settings } from '../../settings.js';
@@ -53,6 +54,8 @@ export function probeVerbs(settings: Settings): VerbsCard | string {
   if (settings.transport === 'shm' || settings.transport === 'tcp')
     return `the first init() of its process had transport ${settings.transport}, and so did not look for RDMA ports`;
   const { ports, chosen, refused } = surveyPorts(settings);
+  if (settings.debug && ports.length > 0)
+    log(`RDMA ports of ${hostname()}: ${JSON.stringify({ chosen, refused })}`);
   if (ports.length === 0)
     return 'it has no RDMA device in /sys/class/infiniband (load the driver of its adapter)';
   const unknown = settings.devices?.find((name) => !ports.some((port) => isNamed(port, name)));
