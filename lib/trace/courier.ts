@@ -2,7 +2,7 @@
  * Takes a rank's records to the trace file. It runs on the control thread, so a rank that hangs is traced too.
  * The lowest member that is still there writes the file, and the others send to it over the control plane.
  */
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 
 import type { Mesh } from '../control/mesh.js';
 import { messageOf, RingwireError } from '../errors.js';
@@ -157,7 +157,8 @@ export class Courier {
         this.start.origin + shift,
         error,
       );
-      if (this.mesh) await this.deliver(batch);
+      // The control thread has other work, which must not wait for a whole ring.
+      if (this.mesh) await this.deliver(batch).then(nextTurn);
       else this.store(batch);
     }
   }

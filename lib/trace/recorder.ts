@@ -95,22 +95,9 @@ export class Recorder {
     this.busyLanes[lane] = true;
     const { kind, op, count, root, tag } = call;
     const type = call.packed ? DataType.Object : call.type;
-    const record = Float64Array.of(
-      performance.now(),
-      NaN,
-      lane,
-      group,
-      members.length,
-      rank,
-      number,
-      kind,
-      type,
-      op,
-      count,
-      root,
-      tag,
-      -1,
-    );
+    const [start, size] = [performance.now(), members.length];
+    // In the order of Field.
+    const record = [start, NaN, lane, group, size, rank, number, kind, type, op, count, root, tag, -1];
     this.ring.write(record);
     call.settle = (error) => {
       record[Field.End] = performance.now();

@@ -42,7 +42,7 @@ export class TraceRing {
     return new TraceRing(new SharedArrayBuffer(HEAD_BYTES + capacity * Field.Fields * 8));
   }
 
-  write(record: Float64Array): void {
+  write(record: ArrayLike<number>): void {
     this.fields.set(record, this.offsetOf(this.head[0]));
     Atomics.add(this.head, 0, 1);
   }

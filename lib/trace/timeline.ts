@@ -9,12 +9,12 @@ import {
   writeSync,
 } from 'node:fs';
 
-import { RecentMap } from '../control/recent-map.js';
 import { type Arrival, type Batch, toNanosecond } from './events.js';
 
 /** Perfetto still opens this much in a browser. A full file becomes FILE.earlier, so the end of a job is always there. */
 const MAX_FILE_BYTES = 256 * 2 ** 20;
-const MAX_WAITING_ARRIVALS = 2 ** 18;
+/** A call that some rank never reports is forgotten after one to two generations. */
+const ARRIVALS_PER_GENERATION = 2 ** 17;
 const TAIL = '\n]}\n';
 /** Keeps a wait strictly inside its call, so that viewers nest it there. In microseconds. */
 const INSET = 0.001;
@@ -38,7 +38,8 @@ export class Timeline {
   /** Where the tail begins. */
   private length = 0;
   private readonly written = new Set<string>();
-  private waiting: RecentMap<string, Arrival[]> | undefined;
+  /** By call, the ranks that have reported it so far. */
+  private waiting = { newer: new Map<string, Arrival[]>(), older: new Map<string, Arrival[]>(), arrivals: 0 };
 
   /** A file that another rank of this job began is continued. */
   constructor(
@@ -47,7 +48,7 @@ export class Timeline {
     private readonly maxBytes = MAX_FILE_BYTES,
   ) {
     const first = { ph: 'M', name: 'ringwire_job', pid: 0, tid: 0, args: { job } };
-    this.head = `{"displayTimeUnit":"ns","traceEvents":[\n${JSON.stringify(first)}`;
+    this.head = `{"traceEvents":[\n${JSON.stringify(first)}`;
     this.file = openSync(path, constants.O_RDWR | constants.O_CREAT);
     const { size } = fstatSync(this.file);
     if (this.read(0, this.head.length) === this.head) this.resume(size);
@@ -69,13 +70,15 @@ export class Timeline {
 
   private match(arrival: Arrival): object[] {
     const { call, size } = arrival;
-    this.waiting ??= new RecentMap(Math.ceil(MAX_WAITING_ARRIVALS / size));
-    const arrivals = this.waiting.get(call) ?? [];
+    if (++this.waiting.arrivals > ARRIVALS_PER_GENERATION)
+      this.waiting = { newer: new Map(), older: this.waiting.newer, arrivals: 0 };
+    const generation = this.waiting.older.has(call) ? this.waiting.older : this.waiting.newer;
+    const arrivals = generation.get(call) ?? [];
     if (arrivals.push(arrival) < size) {
-      this.waiting.set(call, arrivals);
+      generation.set(call, arrivals);
       return [];
     }
-    this.waiting.delete(call);
+    generation.delete(call);
     return lateness(arrivals);
   }
 

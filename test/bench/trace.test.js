@@ -107,6 +107,21 @@ describe('a trace', () => {
     });
   }
 
+  it('ends with the last call of a job whose calls come too fast to record', async () => {
+    await resultsOf({ settings: { trace: scratch('fast.json') } }, (comm) => {
+      const data = new Float32Array(2);
+      for (let call = 0; call < 300_000; call++) comm.allreduceSync(data);
+      comm.scanSync(data);
+    });
+    const ended = readJson(scratch('fast.json')).traceEvents.filter(
+      ({ name, ph }) => name === 'scan' && ph !== 'B',
+    );
+    assert.deepEqual(
+      ended.map(({ args }) => args.call),
+      [300_001, 300_001],
+    );
+  });
+
   it('is written by a world of one', async () => {
     await resultsOf({ ranks: 1, settings: { trace: scratch('one.json') } }, (comm) =>
       comm.scanSync(new Int8Array(1)),
