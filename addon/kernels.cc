@@ -249,9 +249,39 @@ void RunStreaming(double* args) {
 #endif
 }
 
+// (target, source, count, scale, keep): target = source * scale + target * keep, on float32.
+// With a keep of 0 the target is not read.
+VECTORISED void RunBlend(double* args) {
+  auto* const target = reinterpret_cast<float*>(ToPointer(args[0]));
+  const auto* const source = reinterpret_cast<const float*>(ToPointer(args[1]));
+  const size_t count = int64_t(args[2]);
+  const float scale = args[3], keep = args[4];
+  if (keep == 0) {
+    INDEPENDENT for (size_t i = 0; i < count; i++) target[i] = source[i] * scale;
+  } else {
+    INDEPENDENT for (size_t i = 0; i < count; i++) target[i] = source[i] * scale + target[i] * keep;
+  }
+}
+
+// (source, count), on float32. The number of partial sums is fixed, so every processor gives the same bits.
+VECTORISED void RunSumOfSquares(double* args) {
+  constexpr size_t kLanes = 32;
+  const auto* const source = reinterpret_cast<const float*>(ToPointer(args[0]));
+  const size_t count = int64_t(args[1]), whole = count - count % kLanes;
+  double lanes[kLanes] = {}, sum = 0;
+  for (size_t i = 0; i < whole; i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; lane++) lanes[lane] += double{source[i + lane]} * source[i + lane];
+  }
+  for (size_t i = whole; i < count; i++) sum += double{source[i]} * source[i];
+  for (const double lane : lanes) sum += lane;
+  args[0] = sum;
+}
+
 }  // namespace
 
 void ExportKernels(Napi::Object exports) {
+  ExportHot<RunBlend>(exports, "blend");
+  ExportHot<RunSumOfSquares>(exports, "sumOfSquares");
   ExportHot<RunCopy>(exports, "copy");
   ExportHot<RunReduce>(exports, "reduce");
   ExportHot<RunStreaming>(exports, "stream");

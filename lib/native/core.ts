@@ -17,6 +17,8 @@ interface Core extends Addon {
   readonly copy: () => void;
   readonly reduce: () => void;
   readonly stream: () => void;
+  readonly blend: () => void;
+  readonly sumOfSquares: () => void;
   readonly send: () => void;
   readonly receive: () => void;
   readonly yieldCore: () => void;

@@ -1,0 +1,67 @@
+import type { Communicator } from '../communicator.js';
+import type { Gradients, Layout } from './layout.js';
+import type { Calls, Steps } from './twins.js';
+import { blend } from './vectors.js';
+
+/**
+ * This rank's part of an average of gradients, in one array of `alloc` memory. Each batch is multiplied by its
+ * share of all ranks' samples as it is packed, so that a plain sum over the ranks finishes the average.
+ */
+export class GradientSum {
+  readonly flat: Float32Array;
+  readonly views: Float32Array[];
+  /** By tensor: whether this rank has given a gradient in this step. Until then, its memory is stale. */
+  readonly given: Uint8Array;
+  /** The samples of all ranks in this step. */
+  total = 0;
+  private accumulated = 0;
+  private batchSize = 0;
+
+  constructor(
+    comm: Communicator,
+    private readonly layout: Layout,
+  ) {
+    this.flat = comm.alloc(Float32Array, layout.length);
+    this.views = layout.viewsOf(this.flat);
+    this.given = new Uint8Array(this.views.length);
+  }
+
+  accumulate(gradients: Gradients, batchSize: number): void {
+    this.layout.checkGradients(gradients);
+    // The mean of an empty batch is NaN.
+    if (batchSize === 0) return;
+    gradients.forEach((gradient, index) => {
+      if (!gradient) return;
+      blend(this.views[index], gradient, batchSize, this.given[index]);
+      this.given[index] = 1;
+    });
+    this.accumulated += batchSize;
+  }
+
+  /** Learns the total, given the size of this rank's last batch. */
+  *weigh(calls: Calls, batchSize: number): Steps<void> {
+    const samples = Float64Array.of(this.accumulated + batchSize);
+    yield calls.allreduce(samples);
+    this.batchSize = batchSize;
+    [this.total] = samples;
+  }
+
+  /** Packs the elements from `start` to `end` of a tensor's last gradient. Then comes `packed`. */
+  pack(index: number, gradient: Gradients[number], start = 0, end = Infinity): void {
+    const target = this.views[index].subarray(start, end);
+    const keep = this.given[index] && 1 / this.total;
+    if (gradient && this.batchSize > 0)
+      blend(target, gradient.subarray(start, end), this.batchSize / this.total, keep);
+    else if (keep) blend(target, target, keep);
+    else target.fill(0);
+  }
+
+  packed(index: number, gradient: Gradients[number]): void {
+    if (gradient && this.batchSize > 0) this.given[index] = 1;
+  }
+
+  reset(): void {
+    this.accumulated = 0;
+    this.given.fill(0);
+  }
+}
