@@ -33,13 +33,16 @@ const TELLING_COUNTERS: readonly [names: RegExp, fix: string][] = [
   [/constraint_errors/, 'Packets had a PKey that the port lacks. Check pkey or virtualFabric.'],
 ];
 
+/** A link may go down once while its host starts. */
+const HARMLESS: Record<string, number | undefined> = { link_downed: 1 };
+
 export function counterProblems({
   name,
   errorCounters,
 }: Pick<PortReport, 'name' | 'errorCounters'>): Problem[] {
   return TELLING_COUNTERS.flatMap(([names, fix]) => {
     const counts = Object.entries(errorCounters).filter(
-      ([counter, count]) => count > 0 && names.test(counter),
+      ([counter, count]) => count > (HARMLESS[counter] ?? 0) && names.test(counter),
     );
     const list = counts.map(([counter, count]) => `${counter} ${count}`).join(', ');
     return list ? [warning(`${name} has counted errors: ${list}.`, fix)] : [];

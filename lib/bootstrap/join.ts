@@ -10,7 +10,7 @@ import { log } from '../log.js';
 import { native } from '../native/core.js';
 import type { Settings } from '../settings.js';
 import { chooseTransport, TRANSPORT_TABLE, unmetTransport } from '../transports/index.js';
-import type { Standing } from '../transports/verbs/fabric/standing.js';
+import { type Standing, unreachableRanks } from '../transports/verbs/fabric/standing.js';
 import { type Card, createCard, topologyOf } from './card.js';
 import type { KeyValueStore, Placement } from './key-value-store.js';
 import { openStore } from './open-store.js';
@@ -27,7 +27,8 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
   const { ring, ringPosition, size } = topologyOf(cards);
   const neighbours = new Set([1, size - 1].map((step) => ring[(ringPosition[member] + step) % size]));
   const halves = new Map<number, unknown>();
-  for (const peer of unmetTransport(settings, cards) ? [] : neighbours) {
+  const refusal = unmetTransport(settings, cards) ?? unreachableRanks(settings, cards);
+  for (const peer of refusal ? [] : neighbours) {
     const half = TRANSPORT_TABLE[chooseTransport(settings, cards[member], cards[peer])].prepare?.(
       termsWith(spec, peer),
     );

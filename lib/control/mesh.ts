@@ -108,7 +108,7 @@ export class Mesh {
       key: keyOf(secret, card),
       silenceMs: settings.hostSilenceMs,
     });
-    if (settings.debug)
+    if (settings.debug && address.port)
       log(`rank ${this.member} reached rank ${member} at ${address.host} port ${address.port}`);
     if (routes.length > 1) peer.route = address;
     return connection;

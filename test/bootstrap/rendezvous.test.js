@@ -1,29 +1,14 @@
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { runCommand, startCommand } from '../support/job.js';
+import { freePort, listen, LOOPBACK } from '../support/ports.js';
 import { describeTier } from '../support/tiers.js';
 import { assertExchanged, assertRefused, EXCHANGE } from './expected.js';
 import { valueOf } from './ranks/values.js';
-
-const LOOPBACK = '127.0.0.1';
-
-async function listen(onConnection, port = 0, host = LOOPBACK) {
-  const server = createServer(onConnection).listen(port, host);
-  await once(server, 'listening');
-  return server;
-}
-
-async function freePort() {
-  const server = await listen();
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 /** The addresses that listen on a port, in the kernel's notation. */
 function listenersOn(port) {

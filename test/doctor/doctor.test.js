@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { COMPUTE, configOf, writeSysfs } from '../fabric/files.js';
 import { createHosts } from '../support/hosts.js';
 import { assertSucceeded, CLI, ROOT, runCommand, runJob } from '../support/job.js';
+import { freePort } from '../support/ports.js';
 import { describeTier } from '../support/tiers.js';
 
 const DOCTOR = [process.execPath, CLI, 'doctor'];
@@ -83,7 +84,7 @@ describe('ringwire doctor', () => {
   });
 
   it('reports a job that does not form', async () => {
-    const env = { RANK: 0, WORLD_SIZE: 3, MASTER_ADDR: '127.0.0.1', MASTER_PORT: 29871 };
+    const env = { RANK: 0, WORLD_SIZE: 3, MASTER_ADDR: '127.0.0.1', MASTER_PORT: await freePort() };
     const settings = { RINGWIRE_SECRET: 'a secret for this test alone', RINGWIRE_INIT_TIMEOUT_MS: 200 };
     const { status, stdout } = await runCommand([...DOCTOR, '--json'], { env: { ...env, ...settings } });
     assert.equal(status, 1);

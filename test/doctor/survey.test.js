@@ -83,7 +83,7 @@ describe("the doctor's judgement", () => {
   it('warns of the counters that mean a bad cable or key', () => {
     const errorCounters = {
       symbol_error: 3,
-      link_downed: 0,
+      link_downed: 1,
       port_xmit_discards: 9,
       port_rcv_constraint_errors: 1,
     };

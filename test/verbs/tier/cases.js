@@ -9,6 +9,7 @@ import {
   randomRounds,
   RANK_SCRIPT,
 } from '../../conformance/suite.js';
+import { assertFabricsApplied, useFabrics } from '../../fabric/on-verbs.js';
 import { assertSucceeded, CLI, runCommand, runJob, startJob } from '../../support/job.js';
 import { SCENARIO_SCRIPT } from '../../support/scenario.js';
 import { EMULATED, packetsSent } from './network.js';
@@ -141,6 +142,8 @@ export function verbsCases({ emulated, long }) {
   };
 
   if (emulated) {
+    cases['a virtual fabric sets the key and the MTU, and refuses limited members'] = async () =>
+      assertFabricsApplied(await runJob(CABLED_RANK, { ...OPTIONS, args: scenarioArguments(useFabrics) }));
     cases['a low limit on locked memory gives the limit, the need and the remedy'] = async () => {
       const limited = ['prlimit', '--memlock=65536', 'setpriv', '--bounding-set=-ipc_lock'];
       const args = scenarioArguments((_, { failureOf, init }) => failureOf(init));
