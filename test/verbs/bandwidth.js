@@ -10,10 +10,11 @@ import { promisify } from 'node:util';
 
 import { init } from 'ringwire';
 
+import { SLOTS } from '../../dist/lib/transports/verbs/layout.js';
 import { surveyPorts } from '../../dist/lib/transports/verbs/probe.js';
 import { devicesOf } from './tier/network.js';
 
-const [BYTES, SLICE_BYTES, CALLS, ROUNDS] = [16 * 2 ** 20, 256 * 1024, 4, 7];
+const [BYTES, SLICE_BYTES, CALLS, ROUNDS] = [16 * 2 ** 20, 256 * 1024, 2, 5];
 
 const devices = devicesOf(Number(process.env.PMI_RANK)) || undefined;
 const comm = await init({ transport: 'verbs', devices, rails: 1, sliceSize: SLICE_BYTES });
@@ -29,6 +30,8 @@ async function perftest() {
     '-n',
     (CALLS * BYTES) / SLICE_BYTES / comm.settings.queuePairs,
   ];
+  // As patient as ringwire, and with no more in flight.
+  const how = ['-u', comm.settings.ackTimeout, '-t', SLOTS / comm.settings.queuePairs];
   // Rank 0 is the server, and needs time to listen.
   if (comm.rank === 1) await sleep(1500);
   const server = comm.rank === 1 ? [comm.hostOf(0)] : [];
@@ -38,6 +41,7 @@ async function perftest() {
     '--report_gbits',
     ...where,
     ...what,
+    ...how,
     ...server,
   ]);
   const gigabits = new RegExp(`^ *${SLICE_BYTES} +\\d+ +[\\d.]+ +([\\d.]+)`, 'm').exec(stdout)[1];

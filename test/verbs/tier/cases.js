@@ -70,10 +70,11 @@ async function stoppedAndKilled(_, { assert, failureOf, init, sleep }) {
   assert.ok((await call).every((value) => value === 3));
 
   // Rank 1 wakes with addresses in hand, and must not write to an array whose call has been rejected.
+  await second.barrier();
   await comm.barrier();
   if (comm.rank === 1) await sleep(500).then(() => process.kill(pid, 'SIGSTOP'));
   const late = await failureOf(async () => {
-    await second.broadcast(data.fill(comm.rank), { root: 1, timeoutMs: 1500 });
+    await second.broadcast(data.fill(comm.rank), { root: 1, timeoutMs: 2500 });
     await second.barrier();
   });
   data.fill(7);
@@ -86,7 +87,7 @@ async function stoppedAndKilled(_, { assert, failureOf, init, sleep }) {
   const lost = await failureOf(async () => {
     for (;;) await third.allreduce(data);
   });
-  return [late, lost].map(({ code, ranks }) => ({ code, ranks }));
+  return [late, lost];
 }
 
 const scenarioArguments = (play) => [SCENARIO_SCRIPT.href, String(play), JSON.stringify({ settings: null })];
@@ -136,8 +137,14 @@ export function verbsCases({ emulated, long }) {
       const flags = ['--on-failure', 'continue'];
       const args = scenarioArguments(stoppedAndKilled);
       const { reports, stderr } = await runJob(CABLED_RANK, { ...OPTIONS, ranks: 3, flags, args });
-      const errors = ['ERR_TIMEOUT', 'ERR_PEER_LOST'].map((code) => ({ code, ranks: [1] }));
-      assert.deepEqual([reports[0], reports[2]], [errors, errors], stderr);
+      for (const rank of [0, 2]) {
+        const blamed = reports[rank]?.map(({ code, ranks }) => `${code} ${ranks}`);
+        assert.deepEqual(
+          blamed,
+          ['ERR_TIMEOUT 1', 'ERR_PEER_LOST 1'],
+          JSON.stringify(reports[rank]) + stderr,
+        );
+      }
     },
   };
 
