@@ -24,6 +24,7 @@ import type { GroupSpec } from './group-spec.js';
 import type { Job } from './job.js';
 import type { Runner } from './runner.js';
 import type { Settings, TransportName } from './settings.js';
+import { type Joiner, type ShrinkOptions, Succession } from './succession.js';
 import { chooseTransport } from './transports/index.js';
 
 export interface Stats {
@@ -46,16 +47,22 @@ export class Communicator {
   readonly localRank: number;
   readonly localSize: number;
   readonly settings: Settings;
+  /**
+   * After `shrink()` or `regroup()`: for each rank, its rank in the communicator before, or undefined for a
+   * joiner. Empty on a joiner itself, and undefined for any other communicator.
+   */
+  readonly formerRanks: readonly (number | undefined)[] | undefined;
 
   readonly #job: Job;
   readonly #spec: GroupSpec;
   readonly #runner: Runner;
   readonly #dispatcher: Dispatcher;
+  readonly #succession: Succession<Communicator>;
   #splits = 0;
   #closed: Promise<void> | undefined;
 
   /** Programs get a communicator from `init()` or `split()`. */
-  constructor(job: Job, spec: GroupSpec) {
+  constructor(job: Job, spec: GroupSpec, formerRanks?: readonly (number | undefined)[]) {
     const { rank, cards } = spec;
     const local = [...cards.keys()].filter((other) => cards[other].hostKey === cards[rank].hostKey);
     this.rank = rank;
@@ -63,10 +70,12 @@ export class Communicator {
     this.localRank = local.indexOf(rank);
     this.localSize = local.length;
     this.settings = spec.settings;
+    this.formerRanks = formerRanks;
     this.#job = job;
     this.#spec = spec;
     this.#runner = job.openRunner(spec);
     this.#dispatcher = new Dispatcher(spec, this.#runner);
+    this.#succession = new Succession(job, spec, this.#runner, this.#dispatcher, (next, former) => new Communicator(job, next, former));
   }
 
   transportTo(peer: number): TransportName {
@@ -273,6 +282,30 @@ export class Communicator {
   splitSync(color: number | null, key?: number, options?: CallOptions): Communicator | null;
   splitSync(color: number | null, key = 0, options?: CallOptions): Communicator | null {
     return this.#dispatcher.block(this.#describeSplit, color, options, key) as Communicator | null;
+  }
+
+  /** After a failure: a communicator of the ranks that are left, in their old order. It replaces this one. */
+  shrink(options?: ShrinkOptions): Promise<Communicator> {
+    return this.#succession.shrink(options);
+  }
+
+  shrinkSync(options?: ShrinkOptions): Communicator {
+    return this.#succession.shrinkSync(options);
+  }
+
+  /** How many processes have joined the job and wait for a place. */
+  get waitingJoiners(): number {
+    return this.#job.control?.waitingJoiners[0] ?? 0;
+  }
+
+  /** Those processes, longest waiting first. A local call. */
+  joiners(): Promise<Joiner[]> {
+    return this.#succession.joiners();
+  }
+
+  /** Replaces this communicator by one of the ranks and joiners that rank 0 lists. Ranks not listed get `null`. */
+  regroup(lineup?: readonly (number | Joiner)[], options?: CallOptions): Promise<Communicator | null> {
+    return this.#succession.regroup(lineup, options);
   }
 
   /** Makes every pending and later call, on every rank, reject with `ERR_ABORTED`. */

@@ -6,4 +6,5 @@ export type { OpName, TypedArray, TypedArrayConstructor } from './data-types.js'
 export type { LinkStats } from './engine/group.js';
 export { type ErrorCode, RingwireError } from './errors.js';
 export { init, type InitOptions } from './init.js';
+export type { Joiner, ShrinkOptions } from './succession.js';
 export type { Settings, TransportName } from './settings.js';

@@ -6,6 +6,7 @@ import { layoutOf } from './group-spec.js';
 import type { Job } from './job.js';
 import { log } from './log.js';
 import { resolveSettings, type SettingOptions, type Settings } from './settings.js';
+import { successorOf } from './succession.js';
 import { unmetTransport } from './transports/index.js';
 import { namesFabric, unreachableRanks } from './transports/verbs/fabric/standing.js';
 import { misfit, type TunedLayout } from './tuning.js';
@@ -30,6 +31,17 @@ function explain(comm: Communicator, slotBytes: number): void {
   );
 }
 
+/** For a process that has joined a running job: waits until the ranks there regroup with it. */
+async function takePlace(job: Job, settings: Settings): Promise<Communicator> {
+  if (worlds > 1) {
+    const message = 'A process that joins a running job can call init() only once. Use split() for more communicators.';
+    throw new RingwireError('ERR_CONFIG', message);
+  }
+  const { group, decision, cards } = await job.control!.ask('awaitAdmission');
+  decision.members.forEach((member, rank) => job.laterCards.set(member, cards[rank]));
+  return new Communicator(job, job.specify(successorOf(group), decision.members, settings), []);
+}
+
 /**
  * Joins the job and returns a communicator of all its ranks. With no launcher, that is a world of one.
  * Every rank must call it. A later call makes another communicator, with settings of its own.
@@ -52,6 +64,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
     });
   const job = await joining;
   const id = `world${++worlds}`;
+  if (job.cards.length === 0) return takePlace(job, settings);
   const unmet = unmetTransport(settings, job.cards) ?? unreachableRanks(settings, job.cards);
   if (unmet) throw unmet;
 

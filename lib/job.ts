@@ -13,14 +13,16 @@ export class Job {
   readonly heap = new Heap();
   /** Links that the bootstrap has arranged for the first communicator, by peer. */
   readonly prearranged = new Map<number, Prearranged>();
+  /** The cards of members that came after the founders, and on such a member of all that it has met. */
+  readonly laterCards = new Map<number, Card>();
   private open!: OpenRunner;
   private recorder: Recorder | undefined;
 
-  /** `cards` are by member. A world of one has no control thread. */
+  /** `cards` are the founders', by member; a process that joins later has none. A world of one has no control thread. */
   constructor(
     readonly member: number,
     readonly cards: readonly Card[],
-    private readonly control: ControlClient | undefined,
+    readonly control: ControlClient | undefined,
   ) {
     if (control)
       process.once('exit', (status) => control.leave(status ? `it exited with status ${status}` : undefined));
@@ -42,7 +44,7 @@ export class Job {
   }
 
   specify(id: string, members: readonly number[], settings: Settings, firstCall = 1): GroupSpec {
-    const cards = members.map((member) => this.cards[member]);
+    const cards = members.map((member) => this.laterCards.get(member) ?? this.cards[member]);
     return {
       id,
       rank: members.indexOf(this.member),

@@ -12,6 +12,7 @@ import type { Settings } from '../settings.js';
 import { chooseTransport, TRANSPORT_TABLE, unmetTransport } from '../transports/index.js';
 import { type Standing, unreachableRanks } from '../transports/verbs/fabric/standing.js';
 import { type Card, createCard, topologyOf } from './card.js';
+import { joinLate } from './join-late.js';
 import type { KeyValueStore, Placement } from './key-value-store.js';
 import { openStore } from './open-store.js';
 import { cardsToRead } from './roster.js';
@@ -69,12 +70,27 @@ async function meet(
     await control.ask('enrol', { member: rank, size, secret, settings, sockets, cards }),
     control,
   );
+  if (rank === 0) await control.ask('publish', [...job.cards.keys()]);
   await exchangeEndpoints(store, job, settings);
   return job;
 }
 
+/** A world of one needs a control thread only if others may join it. */
+async function standAlone(settings: Settings, opened: number[], standing?: Standing): Promise<Job> {
+  const { card, sockets } = createCard(settings, opened, standing);
+  if (settings.joinFile === undefined) return new Job(0, [card], undefined);
+  const control = new ControlClient();
+  const secret = randomBytes(SECRET_BYTES);
+  opened.length = 0;
+  await control.ask('enrol', { member: 0, size: 1, secret, settings, sockets, cards: new Map([[0, card]]) });
+  await control.ask('publish', [0]);
+  return new Job(0, [card], control);
+}
+
 /** Finds the launcher, meets the other ranks, and leaves the launcher again. */
 export async function joinJob(settings: Settings, placement: Placement, standing?: Standing): Promise<Job> {
+  const running = await joinLate(settings, standing);
+  if (running) return running;
   const store = await openStore(settings, placement);
   const opened: number[] = [];
   try {
@@ -82,7 +98,7 @@ export async function joinJob(settings: Settings, placement: Placement, standing
     if (alone && settings.debug)
       log(`a world of one, ${store ? `by ${store.name}` : 'as there is no launcher'}`);
     const job = alone
-      ? new Job(0, [createCard(settings, opened).card], undefined)
+      ? await standAlone(settings, opened, standing)
       : await meet(store, settings, opened, new ControlClient(), standing);
     await store?.finalize();
     return job;

@@ -11,6 +11,12 @@ export async function outcomeOf(answer: () => unknown): Promise<Outcome> {
   }
 }
 
+export function resultOf(outcome: Outcome): unknown {
+  if ('result' in outcome) return outcome.result;
+  const { message, code, ranks } = outcome.error;
+  throw ranks ? new RingwireError(code as ErrorCode, message, ranks) : Object.assign(new Error(message), { code });
+}
+
 export class OpenQuestions {
   private readonly open = new Map<
     number,
@@ -32,13 +38,11 @@ export class OpenQuestions {
   answer(id: number, outcome: Outcome): void {
     const question = this.open.get(id);
     this.open.delete(id);
-    if ('result' in outcome) return question?.resolve(outcome.result as never);
-    const { message, code, ranks } = outcome.error;
-    question?.reject(
-      ranks
-        ? new RingwireError(code as ErrorCode, message, ranks)
-        : Object.assign(new Error(message), { code }),
-    );
+    try {
+      question?.resolve(resultOf(outcome) as never);
+    } catch (error) {
+      question?.reject(error as Error);
+    }
   }
 
   rejectAll(error: Error): void {

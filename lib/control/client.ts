@@ -1,18 +1,21 @@
-import { threadId, Worker } from 'node:worker_threads';
+import { MessageChannel, type MessagePort, receiveMessageOnPort, threadId, Worker } from 'node:worker_threads';
 
-import { OpenQuestions } from './calls.js';
+import { OpenQuestions, resultOf } from './calls.js';
 import { createLineEnds, type LineEnd } from './line.js';
-import { type ControlMethods, DRAIN_MS, type Outcome } from './protocol.js';
+import { type ControlMethods, type Decision, DRAIN_MS, type Motion, type Outcome } from './protocol.js';
 
 export interface ControlStart {
   readonly owner: number;
   readonly engineLine: LineEnd;
+  readonly waitingJoiners: Int32Array;
 }
 
 export interface ControlRequest {
   readonly id: number;
   readonly method: keyof ControlMethods;
   readonly params: unknown[];
+  /** For a caller that blocks: the answer goes to `port`, and then `done[0]` is set. */
+  readonly reply?: { readonly port: MessagePort; readonly done: Int32Array };
 }
 
 /**
@@ -21,6 +24,7 @@ export interface ControlRequest {
  */
 export class ControlClient {
   readonly engineLine: LineEnd;
+  readonly waitingJoiners = new Int32Array(new SharedArrayBuffer(4));
   private readonly worker: Worker;
   private readonly questions = new OpenQuestions();
   private failure: Error | undefined;
@@ -30,7 +34,7 @@ export class ControlClient {
     this.engineLine = engineEnd;
     this.worker = new Worker(new URL('thread.js', import.meta.url), {
       name: 'ringwire control',
-      workerData: { owner: threadId, engineLine: controlEnd } satisfies ControlStart,
+      workerData: { owner: threadId, engineLine: controlEnd, waitingJoiners: this.waitingJoiners } satisfies ControlStart,
       transferList: [controlEnd.port],
       // The program's own loaders, preloads and streams are not for this thread.
       execArgv: [],
@@ -55,6 +59,17 @@ export class ControlClient {
     return this.questions.ask((id) =>
       this.worker.postMessage({ id, method, params } satisfies ControlRequest),
     );
+  }
+
+  agreeSync(motion: Motion): Decision {
+    if (this.failure) throw this.failure;
+    const { port1, port2 } = new MessageChannel();
+    const reply = { port: port2, done: new Int32Array(new SharedArrayBuffer(4)) };
+    this.worker.postMessage({ id: 0, method: 'agree', params: [motion], reply } satisfies ControlRequest, [port2]);
+    Atomics.wait(reply.done, 0, 0);
+    const outcome = receiveMessageOnPort(port1)!.message as Outcome;
+    port1.close();
+    return resultOf(outcome) as Decision;
   }
 
   /** Blocks, since it runs when the process exits. */

@@ -6,12 +6,16 @@ import { errnoOf, messageOf, RingwireError, toFault } from '../errors.js';
 import { native } from '../native/core.js';
 import type { Connection } from '../net/connection.js';
 import { Listener } from '../net/listener.js';
+import { log } from '../log.js';
+import { Agreement } from './agreement.js';
 import { Diagnosis } from './diagnosis.js';
 import { Groups } from './groups.js';
 import type { Line } from './line.js';
 import { LinkBroker } from './link-broker.js';
+import { Lobby } from './lobby.js';
 import { keyOf, Mesh } from './mesh.js';
-import type { ControlToEngine, EngineToControl, Enrolment, Hello } from './protocol.js';
+import type { ControlToEngine, Decision, EngineToControl, Enrolment, Hello, Motion } from './protocol.js';
+import { Successions } from './successions.js';
 
 const ROSTER_RETRY_MS = 10;
 /** How long a parent on another host may refuse connections: it listens only once it has the roster itself. */
@@ -24,6 +28,8 @@ export class ControlPlane {
   readonly mesh: Mesh;
   readonly groups: Groups;
   readonly roster: Promise<Card[]>;
+  readonly lobby: Lobby;
+  private readonly successions: Successions;
   private readonly diagnosis: Diagnosis;
   private readonly broker: LinkBroker;
   private shortage = { since: -Infinity, last: -Infinity };
@@ -31,11 +37,14 @@ export class ControlPlane {
   constructor(
     private readonly enrolment: Enrolment,
     private readonly line: Line<ControlToEngine, EngineToControl>,
+    waitingJoiners: Int32Array,
   ) {
     this.mesh = new Mesh(enrolment);
     this.groups = new Groups(this.mesh, line);
     this.diagnosis = new Diagnosis(this.mesh, this.groups);
     this.broker = new LinkBroker(this.mesh, this.groups, this.diagnosis, line);
+    this.successions = new Successions(this.mesh, this.groups);
+    this.lobby = new Lobby(this.mesh, enrolment, waitingJoiners);
     this.mesh.handlers.roster = () => this.roster;
     line.listen((message) => this.obey(message));
     this.listen(enrolment.sockets.unix, true);
@@ -48,9 +57,18 @@ export class ControlPlane {
     for (const message of this.line.take()) this.obey(message);
   }
 
+  async agree(motion: Motion): Promise<Decision> {
+    const decision = await new Agreement(this.mesh, this.successions, motion).reach();
+    const scribe = motion.members.find((member) => decision.regrouped || decision.members.includes(member));
+    // The join file follows the whole job, and not the parts that split() makes.
+    if (scribe === this.mesh.member && !motion.group.includes('.'))
+      await this.lobby.publish(decision.members).catch((error: unknown) => log(messageOf(error)));
+    return decision;
+  }
+
   async leave(failure: string | undefined): Promise<void> {
     if (failure !== undefined && this.mesh.engaged)
-      this.mesh.announce({ is: 'lost', member: this.mesh.member, reason: failure });
+      this.mesh.announce({ is: 'lost', member: this.mesh.member, reason: failure, ended: true });
     await this.mesh.leave(await this.groups.finish());
   }
 
@@ -89,9 +107,9 @@ export class ControlPlane {
   private async learnRoster(): Promise<Card[]> {
     const { member, size, cards, sockets } = this.enrolment;
     const roster =
-      member === 0 ? Array.from({ length: size }, (_, index) => cards.get(index)!) : await this.askParent();
+      member === 0 || size === 0 ? Array.from({ length: size }, (_, index) => cards.get(index)!) : await this.askParent();
     roster.forEach((card, index) => this.mesh.cards.set(index, card));
-    if (roster.some((card) => card.machineKey !== roster[member].machineKey))
+    if (this.mesh.spansMachines())
       this.listen(sockets.everywhere, false);
     else native.release(sockets.everywhere);
     return roster;

@@ -192,7 +192,7 @@ export class Groups {
     if (notice.is === 'lost') {
       this.lost.set(notice.member, notice.reason);
       for (const group of this.open.values()) this.markLost(group, notice.member, notice.reason);
-    } else {
+    } else if (notice.is === 'failed') {
       const group = this.open.get(notice.group);
       if (group) this.mark(group, notice.fault);
       else this.earlyFaults.set(notice.group, notice.fault);

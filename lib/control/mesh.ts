@@ -28,6 +28,8 @@ class Peer {
   engaged = true;
   /** Why it is no longer there. */
   gone: Error | undefined;
+  /** Its process is known to be over, and not merely out of reach. */
+  ended = false;
   farewell: Map<string, Status> | undefined;
 }
 
@@ -51,20 +53,35 @@ export class Mesh {
   readonly cards: Map<number, Card>;
   readonly handlers: Partial<PeerHandlers> = {};
   readonly noticeListeners: ((notice: Notice) => void)[] = [];
+  readonly departureListeners: (() => void)[] = [];
+  /** A joiner that has no place yet. What it sees of the job, or the job of it, is no news. */
+  bystander: boolean;
   private readonly peers = new Map<number, Peer>();
   private readonly notices = new RecentMap<string, Notice>(REMEMBERED_NOTICES);
   /** Whether this rank has an open communicator, or is making its first. */
-  engaged = true;
+  engaged: boolean;
   private watching = false;
   private goodbye: Envelope | undefined;
 
   constructor(private readonly enrolment: Enrolment) {
     this.member = enrolment.member;
     this.cards = new Map(enrolment.cards);
+    this.bystander = enrolment.size === 0;
+    this.engaged = !this.bystander;
   }
 
   hasGone(member: number): boolean {
     return this.peerOf(member).gone !== undefined;
+  }
+
+  hasEnded(member: number): boolean {
+    return this.peerOf(member).ended;
+  }
+
+  /** Whether this rank has to listen on more than loopback. */
+  spansMachines(): boolean {
+    const { machineKey } = this.cards.get(this.member)!;
+    return this.enrolment.settings.remoteJoiners || [...this.cards.values()].some((card) => card.machineKey !== machineKey);
   }
 
   /** What a member said of a group as it exited, if it has. */
@@ -93,6 +110,12 @@ export class Mesh {
     if (peer.connecting ?? peer.connections.size === 0) {
       peer.connecting ??= this.dial(member, false)
         .then((connection) => this.serve(member, connection, { member: this.member }))
+        .catch((error: unknown) => {
+          // A member that is known to have listened, and no longer does, has ended.
+          if (errnoOf(error) === 'ECONNREFUSED' && (this.watching || this.bystander) && peer.connections.size === 0)
+            this.forget(member, error as Error, true);
+          throw error;
+        })
         .finally(() => (peer.connecting = undefined));
       await peer.connecting;
     }
@@ -144,12 +167,12 @@ export class Mesh {
   }
 
   announce(notice: Notice): void {
-    const key = notice.is === 'lost' ? `lost ${notice.member}` : `failed ${notice.group}`;
+    const key = notice.is === 'lost' ? `lost ${notice.member}` : `${notice.is} ${notice.group}`;
     if (this.notices.has(key)) return;
     this.notices.set(key, notice);
     this.postToAll({ is: 'notice', notice });
     for (const listener of this.noticeListeners) listener(notice);
-    if (notice.is === 'lost') this.forget(notice.member, new Error(notice.reason));
+    if (notice.is === 'lost') this.forget(notice.member, new Error(notice.reason), notice.ended);
   }
 
   setEngaged(engaged: boolean): void {
@@ -178,6 +201,8 @@ export class Mesh {
       case 'answer':
         return peer.questions.answer(envelope.id, envelope.outcome);
       case 'notice':
+        // A member that was cut off has lost the others just as they have lost it.
+        if (envelope.notice.is === 'lost' && peer.gone) return;
         return this.announce(envelope.notice);
       case 'state':
         peer.engaged = envelope.engaged;
@@ -194,19 +219,21 @@ export class Mesh {
     const peer = this.peerOf(member);
     if (peer.gone) return;
     const closed = ['EPIPE', 'ECONNRESET'].includes(errnoOf(error) ?? '');
-    if (peer.farewell === undefined && peer.engaged) {
+    if (peer.farewell === undefined && peer.engaged && !this.bystander) {
       const reason = closed
         ? 'its process ended without a goodbye'
         : `its host stopped answering (${messageOf(error)})`;
-      this.announce({ is: 'lost', member, reason });
+      this.announce({ is: 'lost', member, reason, ended: closed });
     }
-    this.forget(member, new Error('its process has ended'));
+    this.forget(member, new Error('its process has ended'), closed);
   }
 
-  private forget(member: number, why: Error): void {
+  private forget(member: number, why: Error, ended: boolean): void {
     const peer = this.peerOf(member);
     if (peer.gone) return;
     peer.gone = why;
+    peer.ended = ended;
+    for (const listener of this.departureListeners) listener();
     peer.questions.rejectAll(why);
     setTimeout(() => void this.watchNext(), REWATCH_MS);
   }

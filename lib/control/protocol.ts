@@ -54,6 +54,7 @@ export type ControlToEngine =
 
 export interface Enrolment {
   readonly member: number;
+  /** How many members founded the job. 0 for a process that joins it later. */
   readonly size: number;
   readonly secret: Uint8Array;
   readonly settings: Settings;
@@ -62,12 +63,64 @@ export interface Enrolment {
   readonly cards: ReadonlyMap<number, Card>;
 }
 
+/** A communicator's successor: its members by rank, and the cards of those that are new to the job. */
+export interface Lineup {
+  readonly members: readonly number[];
+  readonly newcomers: readonly (readonly [member: number, card: Card])[];
+}
+
+export interface Decision extends Lineup {
+  /** Whether this is the lineup that every rank asked for, and not merely who is left. */
+  readonly regrouped: boolean;
+}
+
+/** One rank's request for a successor. Without a lineup, it asks for the ranks that are left. */
+export interface Motion {
+  readonly group: string;
+  readonly members: readonly number[];
+  readonly rank: number;
+  readonly lineup: Lineup | undefined;
+  readonly quorum: Settings['quorum'];
+  /** How long to wait for a rank that is busy, and for one that does not answer. */
+  readonly timeoutMs: number;
+  readonly silenceMs: number;
+}
+
+export interface Attendance {
+  readonly stance: 'shrink' | 'regroup' | 'busy' | 'closed';
+  readonly decision: Decision | undefined;
+}
+
+export interface Vote {
+  readonly promised: number;
+  readonly accepted: { readonly ballot: number; readonly proposal: Decision } | undefined;
+  readonly decision: Decision | undefined;
+}
+
+export interface Applicant {
+  readonly member: number;
+  readonly card: Card;
+  readonly spare: boolean;
+}
+
+/** The decision that gave a joiner its place, and the cards of that lineup. */
+export interface Admission {
+  readonly group: string;
+  readonly decision: Decision;
+  readonly cards: readonly Card[];
+}
+
 /** What the main thread asks of the control thread. */
 export interface ControlMethods {
   /** Starts listening, and returns every member's card. */
   enrol(enrolment: Enrolment): Promise<Card[]>;
   /** Resolves once the sockets of a closed group are gone. */
   drained(group: string): Promise<void>;
+  agree(motion: Motion): Promise<Decision>;
+  applicants(): Applicant[];
+  awaitAdmission(): Promise<Admission>;
+  /** Writes the join file, if the job has one. */
+  publish(members: readonly number[]): Promise<void>;
   openTrace(start: TraceStart): Promise<void>;
   trace(order: CourierOrder): Promise<void>;
   /** Says goodbye, and then sets `done[0]`. `failure` says why this is not a clean exit. */
@@ -92,6 +145,11 @@ export interface PeerMethods {
   status(group: string): Status;
   /** Of two members, the lower always dials, so that they never open a link twice. */
   dialLink(group: string, channel: Channel): Promise<void>;
+  /** `leads` says that the caller has the lower rank. */
+  rollCall(group: string, leads: boolean): Promise<Attendance>;
+  vote(group: string, ballot: number, proposal: Decision | undefined): Vote;
+  /** The caller has joined the job, and waits for a place. */
+  apply(card: Card, spare: boolean): void;
   /** Of the member that writes the trace. */
   traceClock(): ClockReading;
   traceBatch(batch: Batch | undefined): void;
@@ -99,7 +157,9 @@ export interface PeerMethods {
 
 /** News for every rank. Each passes it on once, over all of its connections. */
 export type Notice =
-  { is: 'lost'; member: number; reason: string } | { is: 'failed'; group: string; fault: Fault };
+  // `ended` says that the process is known to be over, and not merely out of reach.
+  | { is: 'lost'; member: number; reason: string; ended: boolean }
+  | { is: 'decided'; group: string; decision: Decision } | { is: 'failed'; group: string; fault: Fault };
 
 /** The first message on a connection. With `link` it becomes a link's socket; without, a control connection. */
 export interface Hello {

@@ -9,7 +9,7 @@ import { ControlPlane } from './control-plane.js';
 import { Line } from './line.js';
 import type { ControlMethods } from './protocol.js';
 
-const { owner, engineLine } = workerData as ControlStart;
+const { owner, engineLine, waitingJoiners } = workerData as ControlStart;
 workFor(owner);
 
 let plane: ControlPlane | undefined;
@@ -17,10 +17,14 @@ let courier: Courier | undefined;
 
 const methods: ControlMethods = {
   enrol(enrolment) {
-    plane = new ControlPlane(enrolment, new Line(engineLine));
+    plane = new ControlPlane(enrolment, new Line(engineLine), waitingJoiners);
     return plane.roster;
   },
   drained: (group) => plane!.groups.drained(group),
+  agree: (motion) => plane!.agree(motion),
+  applicants: () => plane!.lobby.list(),
+  awaitAdmission: () => plane!.lobby.awaitAdmission(),
+  publish: (members) => plane!.lobby.publish(members),
   async openTrace(start) {
     courier = new (await import('../trace/courier.js')).Courier(start, plane!.mesh);
   },
@@ -39,10 +43,15 @@ const methods: ControlMethods = {
   },
 };
 
-parentPort!.on('message', ({ id, method, params }: ControlRequest) => {
+parentPort!.on('message', ({ id, method, params, reply }: ControlRequest) => {
   plane?.catchUp();
   const answer = outcomeOf(() => (methods[method] as (...params: unknown[]) => unknown)(...params));
-  void answer.then((outcome) => parentPort!.postMessage({ id, outcome }));
+  void answer.then((outcome) => {
+    if (!reply) return parentPort!.postMessage({ id, outcome });
+    reply.port.postMessage(outcome);
+    Atomics.store(reply.done, 0, 1);
+    Atomics.notify(reply.done, 0);
+  });
 });
 
 // If this thread ended, a rank in a blocking call would never hear of it.
