@@ -75,7 +75,13 @@ export class Communicator {
     this.#spec = spec;
     this.#runner = job.openRunner(spec);
     this.#dispatcher = new Dispatcher(spec, this.#runner);
-    this.#succession = new Succession(job, spec, this.#runner, this.#dispatcher, (next, former) => new Communicator(job, next, former));
+    this.#succession = new Succession(
+      job,
+      spec,
+      this.#runner,
+      this.#dispatcher,
+      (next, former) => new Communicator(job, next, former),
+    );
   }
 
   transportTo(peer: number): TransportName {

@@ -34,7 +34,8 @@ function explain(comm: Communicator, slotBytes: number): void {
 /** For a process that has joined a running job: waits until the ranks there regroup with it. */
 async function takePlace(job: Job, settings: Settings): Promise<Communicator> {
   if (worlds > 1) {
-    const message = 'A process that joins a running job can call init() only once. Use split() for more communicators.';
+    const message =
+      'A process that joins a running job can call init() only once. Use split() for more communicators.';
     throw new RingwireError('ERR_CONFIG', message);
   }
   const { group, decision, cards } = await job.control!.ask('awaitAdmission');

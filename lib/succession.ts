@@ -60,13 +60,18 @@ export class Succession<T> {
     return this.follow(this.job.control?.agreeSync(motion) ?? this.decideAlone(motion));
   }
 
-  async regroup(list: readonly (number | Joiner)[] | undefined, options: CallOptions = {}): Promise<T | null> {
+  async regroup(
+    list: readonly (number | Joiner)[] | undefined,
+    options: CallOptions = {},
+  ): Promise<T | null> {
     const deadline = this.deadlineOf(options);
     const own = this.spec.rank === 0 ? this.readLineup(list) : undefined;
     const [lineup] = (await this.dispatcher.start(calls.allgatherObject, own, options)) as Lineup[];
     const decision = await this.agree(this.move(deadline, lineup));
     if (!decision.regrouped) {
-      const lost = [...this.spec.members.keys()].filter((rank) => !decision.members.includes(this.spec.members[rank]));
+      const lost = [...this.spec.members.keys()].filter(
+        (rank) => !decision.members.includes(this.spec.members[rank]),
+      );
       throw new RingwireError('ERR_PEER_LOST', 'A rank failed during regroup(). Go on with shrink().', lost);
     }
     if (decision.members.includes(this.job.member)) return this.follow(decision);
@@ -90,7 +95,8 @@ export class Succession<T> {
   }
 
   private readLineup(list: unknown): Lineup {
-    if (!Array.isArray(list)) throw new TypeError(`lineup must be an array of ranks and joiners, not ${show(list)}.`);
+    if (!Array.isArray(list))
+      throw new TypeError(`lineup must be an array of ranks and joiners, not ${show(list)}.`);
     const newcomers = list.flatMap((entry: Joiner) => applicants.get(entry) ?? []);
     const members = list.map(
       (entry: Joiner) =>
@@ -104,7 +110,15 @@ export class Succession<T> {
   private move(deadline: number, lineup?: Lineup): Motion {
     const { id, members, rank, settings } = this.spec;
     const timeoutMs = Math.max(0, Math.ceil(deadline - performance.now()));
-    return { group: id, members, rank, lineup, quorum: settings.quorum, timeoutMs, silenceMs: settings.hostSilenceMs };
+    return {
+      group: id,
+      members,
+      rank,
+      lineup,
+      quorum: settings.quorum,
+      timeoutMs,
+      silenceMs: settings.hostSilenceMs,
+    };
   }
 
   private async agree(motion: Motion): Promise<Decision> {

@@ -6,7 +6,7 @@ import { type Command, Option } from 'commander';
 import { integer } from '../../lib/setting-kinds.js';
 import { parserOf } from '../arguments.js';
 import { FAILURE_POLICIES } from './failure-policies.js';
-import { DEFAULT_GRACE_MS, type JobOptions, MAX_LOCAL_RANKS, runJob } from './job.js';
+import { DEFAULT_GRACE_MS, DEFAULT_RESTARTS, type JobOptions, MAX_LOCAL_RANKS, runJob } from './job.js';
 
 export function register(program: Command): void {
   program
@@ -21,6 +21,17 @@ export function register(program: Command): void {
       new Option('--on-failure <policy>', 'what becomes of the other ranks when one fails')
         .choices(Object.keys(FAILURE_POLICIES))
         .default('abort'),
+    )
+    .addOption(
+      new Option('--spares <count>', 'how many more processes stand by to take over from a rank')
+        .argParser(parserOf(integer(0, MAX_LOCAL_RANKS)))
+        .implies({ onFailure: 'continue' }),
+    )
+    .option(
+      '--max-restarts <count>',
+      'how often each rank is restarted',
+      parserOf(integer(0, 1_000_000)),
+      DEFAULT_RESTARTS,
     )
     .option(
       '--grace-ms <ms>',

@@ -5,9 +5,11 @@ import { FAILURE_POLICIES, type FailurePolicy, type JobControl } from './failure
 import { openSinks } from './output.js';
 import { PmiServer } from './pmi-server.js';
 import { describeExit, type Exit, Rank, statusOfSignal } from './rank.js';
+import { Reserve } from './reserve.js';
 
 export const MAX_LOCAL_RANKS = 4096;
 export const DEFAULT_GRACE_MS = 2000;
+export const DEFAULT_RESTARTS = 3;
 
 export interface JobOptions {
   readonly ranks: number;
@@ -19,6 +21,8 @@ export interface JobOptions {
   readonly bind?: boolean;
   readonly onFailure?: keyof typeof FAILURE_POLICIES;
   readonly graceMs?: number;
+  readonly spares?: number;
+  readonly maxRestarts?: number;
 }
 
 class Job implements JobControl {
@@ -26,6 +30,10 @@ class Job implements JobControl {
   private readonly policy: FailurePolicy;
   private readonly pmi: PmiServer;
   private readonly cores: number[][] | undefined;
+  private readonly reserve: Reserve | undefined;
+  private readonly restarts = new Map<number, number>();
+  /** With a reserve: the pids of the job's ranks, as of the last exit. Other processes wait, or have been replaced. */
+  private lineup: number[] = [];
   private readonly running = new Map<number, Rank>();
   private readonly exits: Exit[] = [];
   private readonly exiting: Promise<void>[] = [];
@@ -38,6 +46,8 @@ class Job implements JobControl {
 
   constructor(private readonly options: JobOptions) {
     this.policy = FAILURE_POLICIES[options.onFailure ?? 'abort'];
+    const restarts = options.onFailure === 'restart';
+    if (restarts || options.spares) this.reserve = new Reserve(options.env ?? process.env, restarts);
     const jobId = `ringwire-${process.pid}-${Date.now().toString(36)}`;
     this.pmi = new PmiServer(jobId, options.ranks, () => this.windDown());
     this.cores = options.bind === false ? undefined : shareCores(processes.allowedCores(), options.ranks);
@@ -50,6 +60,8 @@ class Job implements JobControl {
     for (const [signal, handler] of handlers) process.on(signal, handler);
     try {
       for (let rank = 0; rank < this.options.ranks; rank++) await this.start(rank);
+      for (let spare = 0; spare < (this.options.spares ?? 0); spare++)
+        await this.start(this.options.ranks + spare, 'spare');
     } catch (error) {
       this.stop('SIGKILL');
       throw RingwireError.from(toFault(error, 'ERR_BOOTSTRAP', `Cannot start ${this.options.ranks} ranks`));
@@ -60,7 +72,8 @@ class Job implements JobControl {
       for (const [signal, handler] of handlers) process.off(signal, handler);
       await Promise.all(this.draining);
     }
-    return this.imposedStatus ?? this.policy.status(this.exits.sort((a, b) => Number(a.time - b.time)));
+    const exits = this.exits.filter((exit) => this.isRank(exit.rank, exit.pid));
+    return this.imposedStatus ?? this.policy.status(exits.sort((a, b) => Number(a.time - b.time)));
   }
 
   windDown(): void {
@@ -70,8 +83,34 @@ class Job implements JobControl {
     });
   }
 
-  private async start(rank: number): Promise<void> {
-    const { script, args = [], env = process.env, tag, ranks } = this.options;
+  restart(rank: number): void {
+    const count = (this.restarts.get(rank) ?? 0) + 1;
+    const limit = this.options.maxRestarts ?? DEFAULT_RESTARTS;
+    if (this.lineup.length === 0) return this.windDown();
+    if (!this.hasRanks() || count > limit) return;
+    this.restarts.set(rank, count);
+    this.say(`restarting rank ${rank} (${count} of ${limit} times)`);
+    this.exiting.push(
+      this.start(rank, 'replacement').catch((error: Error) =>
+        this.say(`cannot restart rank ${rank}: ${error.message}`),
+      ),
+    );
+  }
+
+  private isRank(rank: number, pid: number): boolean {
+    return this.lineup.length > 0 ? this.lineup.includes(pid) : rank < this.options.ranks;
+  }
+
+  private hasRanks(): boolean {
+    return [...this.running].some(([rank, { pid }]) => this.isRank(rank, pid));
+  }
+
+  private async start(rank: number, role?: 'spare' | 'replacement'): Promise<void> {
+    const { script, args = [], tag, ranks } = this.options;
+    const env = {
+      ...(this.reserve?.env ?? this.options.env ?? process.env),
+      ...(role && { RINGWIRE_ROLE: role }),
+    };
     const started = await Rank.start({
       rank,
       script,
@@ -87,10 +126,17 @@ class Job implements JobControl {
     this.exiting.push(started.exited.then((exit) => this.onExit(exit, started)));
   }
 
-  private onExit(exit: Exit, rank: Rank): void {
+  private async onExit(exit: Exit, rank: Rank): Promise<void> {
     this.running.delete(exit.rank);
     this.exits.push(exit);
-    this.pmi.loseRank(exit.rank, `${describeExit(exit)} before the job had formed`);
+    if (exit.rank < this.options.ranks)
+      this.pmi.loseRank(exit.rank, `${describeExit(exit)} before the job had formed`);
+    if (this.reserve) {
+      this.lineup = await this.reserve.ranksAmong(
+        [...this.exits, ...this.running.values()].map(({ pid }) => pid),
+      );
+      if (this.running.size > 0 && !this.hasRanks()) this.windDown();
+    }
     if (exit.status === 0 || this.signalled) return;
     this.draining.push(rank.drained.then(() => this.say(`rank ${exit.rank} ${describeExit(exit)}`)));
     this.policy.onFailure(this, exit);

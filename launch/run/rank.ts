@@ -27,6 +27,7 @@ export interface RankOptions {
 
 export interface Exit {
   readonly rank: number;
+  readonly pid: number;
   /** As a shell gives it: 128 plus the signal's number, if there was one. */
   readonly status: number;
   readonly signal: NodeJS.Signals | null;
@@ -93,9 +94,13 @@ export class Rank {
     return new Rank(child, options);
   }
 
+  get pid(): number {
+    return Number(this.child.pid);
+  }
+
   signal(signal: NodeJS.Signals): void {
     try {
-      if (!this.gone) process.kill(-Number(this.child.pid), signal);
+      if (!this.gone) process.kill(-this.pid, signal);
     } catch {
       // The group is empty already.
     }
@@ -111,6 +116,7 @@ export class Rank {
     this.child.stdio[PMI_FD]?.destroy();
     return {
       rank,
+      pid: this.pid,
       status: signal ? statusOfSignal(signal) : code,
       signal,
       time: announced ? BigInt(announced[0]) : noticed - UNANNOUNCED_LEAD_NS,

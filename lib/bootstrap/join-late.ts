@@ -41,14 +41,18 @@ async function findJob(path: string, settings: Settings, own: Card): Promise<Inv
   for (;;) {
     const invitation = await readJoinFile(path);
     const closed = invitation && !invitation.remote && invitation.cards[0][1].machineKey !== own.machineKey;
-    if (invitation && !closed && (await isRunning(invitation, own, settings.hostSilenceMs))) return invitation;
+    if (invitation && !closed && (await isRunning(invitation, own, settings.hostSilenceMs)))
+      return invitation;
     if (settings.role === 'rank') return undefined;
     if (invitation && !closed && settings.role === 'replacement') throw jobHasEnded();
     if (performance.now() > deadline) {
       const why = closed
         ? 'its job runs on one other host, and was not started with remoteJoiners'
         : 'check that the job runs, with the same joinFile';
-      throw new RingwireError('ERR_BOOTSTRAP', `Found no job to join through ${path} in ${settings.initTimeoutMs} ms: ${why}.`);
+      throw new RingwireError(
+        'ERR_BOOTSTRAP',
+        `Found no job to join through ${path} in ${settings.initTimeoutMs} ms: ${why}.`,
+      );
     }
     await sleep(LOOK_AGAIN_MS);
   }
@@ -69,7 +73,10 @@ function checkFit(invitation: Invitation, settings: Settings, own: Card): void {
 export async function joinLate(settings: Settings, standing?: Standing): Promise<Job | undefined> {
   if (settings.joinFile === undefined) {
     if (settings.role === 'rank') return undefined;
-    throw new RingwireError('ERR_CONFIG', `A ${settings.role} needs the job's joinFile (RINGWIRE_JOIN_FILE).`);
+    throw new RingwireError(
+      'ERR_CONFIG',
+      `A ${settings.role} needs the job's joinFile (RINGWIRE_JOIN_FILE).`,
+    );
   }
   const opened: number[] = [];
   try {

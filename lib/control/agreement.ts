@@ -103,7 +103,12 @@ export class Agreement {
     if (this.calling.has(rank) || this.mesh.hasGone(members[rank])) return;
     this.calling.add(rank);
     try {
-      const { stance, decision } = await this.mesh.ask(members[rank], 'rollCall', group, this.motion.rank < rank);
+      const { stance, decision } = await this.mesh.ask(
+        members[rank],
+        'rollCall',
+        group,
+        this.motion.rank < rank,
+      );
       this.stances.set(rank, stance);
       this.heardAt[rank] = this.clock;
       this.learn(decision);
@@ -128,7 +133,9 @@ export class Agreement {
     const isSilent = (rank: number): boolean => rank !== own && this.clock > this.heardAt[rank] + silenceMs;
     return this.ranks.filter((rank) => {
       const stance = this.stances.get(rank);
-      return (stance === 'shrink' || stance === 'regroup') && !this.mesh.hasGone(members[rank]) && !isSilent(rank);
+      return (
+        (stance === 'shrink' || stance === 'regroup') && !this.mesh.hasGone(members[rank]) && !isSilent(rank)
+      );
     });
   }
 

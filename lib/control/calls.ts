@@ -14,7 +14,9 @@ export async function outcomeOf(answer: () => unknown): Promise<Outcome> {
 export function resultOf(outcome: Outcome): unknown {
   if ('result' in outcome) return outcome.result;
   const { message, code, ranks } = outcome.error;
-  throw ranks ? new RingwireError(code as ErrorCode, message, ranks) : Object.assign(new Error(message), { code });
+  throw ranks
+    ? new RingwireError(code as ErrorCode, message, ranks)
+    : Object.assign(new Error(message), { code });
 }
 
 export class OpenQuestions {

@@ -1,4 +1,10 @@
-import { MessageChannel, type MessagePort, receiveMessageOnPort, threadId, Worker } from 'node:worker_threads';
+import {
+  MessageChannel,
+  type MessagePort,
+  receiveMessageOnPort,
+  threadId,
+  Worker,
+} from 'node:worker_threads';
 
 import { OpenQuestions, resultOf } from './calls.js';
 import { createLineEnds, type LineEnd } from './line.js';
@@ -34,7 +40,11 @@ export class ControlClient {
     this.engineLine = engineEnd;
     this.worker = new Worker(new URL('thread.js', import.meta.url), {
       name: 'ringwire control',
-      workerData: { owner: threadId, engineLine: controlEnd, waitingJoiners: this.waitingJoiners } satisfies ControlStart,
+      workerData: {
+        owner: threadId,
+        engineLine: controlEnd,
+        waitingJoiners: this.waitingJoiners,
+      } satisfies ControlStart,
       transferList: [controlEnd.port],
       // The program's own loaders, preloads and streams are not for this thread.
       execArgv: [],
@@ -65,7 +75,9 @@ export class ControlClient {
     if (this.failure) throw this.failure;
     const { port1, port2 } = new MessageChannel();
     const reply = { port: port2, done: new Int32Array(new SharedArrayBuffer(4)) };
-    this.worker.postMessage({ id: 0, method: 'agree', params: [motion], reply } satisfies ControlRequest, [port2]);
+    this.worker.postMessage({ id: 0, method: 'agree', params: [motion], reply } satisfies ControlRequest, [
+      port2,
+    ]);
     Atomics.wait(reply.done, 0, 0);
     const outcome = receiveMessageOnPort(port1)!.message as Outcome;
     port1.close();

@@ -107,10 +107,11 @@ export class ControlPlane {
   private async learnRoster(): Promise<Card[]> {
     const { member, size, cards, sockets } = this.enrolment;
     const roster =
-      member === 0 || size === 0 ? Array.from({ length: size }, (_, index) => cards.get(index)!) : await this.askParent();
+      member === 0 || size === 0
+        ? Array.from({ length: size }, (_, index) => cards.get(index)!)
+        : await this.askParent();
     roster.forEach((card, index) => this.mesh.cards.set(index, card));
-    if (this.mesh.spansMachines())
-      this.listen(sockets.everywhere, false);
+    if (this.mesh.spansMachines()) this.listen(sockets.everywhere, false);
     else native.release(sockets.everywhere);
     return roster;
   }

@@ -66,7 +66,9 @@ export class Lobby {
       if (others.every((other) => mesh.hasGone(other))) throw jobHasEnded();
       for (const other of others.filter((other) => !applied.has(other))) {
         applied.add(other);
-        mesh.ask(other, 'apply', mesh.cards.get(member)!, settings.role === 'spare').catch(() => applied.delete(other));
+        mesh
+          .ask(other, 'apply', mesh.cards.get(member)!, settings.role === 'spare')
+          .catch(() => applied.delete(other));
       }
       await new Promise<void>((resolve) => setTimeout((wake = resolve), admission ? 1 : REREAD_MS));
     }

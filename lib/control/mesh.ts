@@ -81,7 +81,10 @@ export class Mesh {
   /** Whether this rank has to listen on more than loopback. */
   spansMachines(): boolean {
     const { machineKey } = this.cards.get(this.member)!;
-    return this.enrolment.settings.remoteJoiners || [...this.cards.values()].some((card) => card.machineKey !== machineKey);
+    return (
+      this.enrolment.settings.remoteJoiners ||
+      [...this.cards.values()].some((card) => card.machineKey !== machineKey)
+    );
   }
 
   /** What a member said of a group as it exited, if it has. */
@@ -112,8 +115,12 @@ export class Mesh {
         .then((connection) => this.serve(member, connection, { member: this.member }))
         .catch((error: unknown) => {
           // A member that is known to have listened, and no longer does, has ended.
-          if (errnoOf(error) === 'ECONNREFUSED' && (this.watching || this.bystander) && peer.connections.size === 0)
-            this.forget(member, error as Error, true);
+          if (
+            errnoOf(error) === 'ECONNREFUSED' &&
+            (this.watching || this.bystander) &&
+            peer.connections.size === 0
+          )
+            this.forget(member, error as Error, !/timed out|unreachable|no route/i.test(messageOf(error)));
           throw error;
         })
         .finally(() => (peer.connecting = undefined));

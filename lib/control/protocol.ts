@@ -159,7 +159,8 @@ export interface PeerMethods {
 export type Notice =
   // `ended` says that the process is known to be over, and not merely out of reach.
   | { is: 'lost'; member: number; reason: string; ended: boolean }
-  | { is: 'decided'; group: string; decision: Decision } | { is: 'failed'; group: string; fault: Fault };
+  | { is: 'decided'; group: string; decision: Decision }
+  | { is: 'failed'; group: string; fault: Fault };
 
 /** The first message on a connection. With `link` it becomes a link's socket; without, a control connection. */
 export interface Hello {

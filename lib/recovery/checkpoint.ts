@@ -106,7 +106,7 @@ function damage(what: string): Error {
 }
 
 async function fill<T extends Uint8Array>(file: FileHandle, piece: T): Promise<T> {
-  for (let done = 0; done < piece.length; ) {
+  for (let done = 0; done < piece.length;) {
     const { bytesRead } = await file.read(piece, done, piece.length - done, null);
     if (bytesRead === 0) throw damage('it ends too soon');
     done += bytesRead;
@@ -114,7 +114,11 @@ async function fill<T extends Uint8Array>(file: FileHandle, piece: T): Promise<T
   return piece;
 }
 
-async function fillSection(file: FileHandle, arrays: Snapshot['arrays'], hash = createHash('sha256')): Promise<void> {
+async function fillSection(
+  file: FileHandle,
+  arrays: Snapshot['arrays'],
+  hash = createHash('sha256'),
+): Promise<void> {
   for (const piece of piecesOf(arrays)) hash.update(await fill(file, piece));
   if (!hash.digest().equals(await fill(file, Buffer.alloc(HASH_BYTES)))) throw damage('a checksum is wrong');
 }

@@ -1,9 +1,18 @@
 import { setImmediate as turn, setTimeout as sleep } from 'node:timers/promises';
 
+import { messageOf } from '../errors.js';
 import { type Communicator, init, RingwireError } from '../index.js';
-import { readStep, writeCommit } from './checkpoint.js';
+import { CheckpointError, readStep, writeCommit } from './checkpoint.js';
 import { Ledger } from './ledger.js';
-import { type Change, checkOptions, type ElasticOptions, type ElasticResult, type Loop, STRATEGIES, type Strategy } from './options.js';
+import {
+  type Change,
+  checkOptions,
+  type ElasticOptions,
+  type ElasticResult,
+  type Loop,
+  STRATEGIES,
+  type Strategy,
+} from './options.js';
 import { type Plan, plan, type Seat } from './planner.js';
 import { viewOf } from './snapshot.js';
 
@@ -100,7 +109,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
     await options.onRestore?.(this, { by: shared.by, error: this.error });
     [shared.by, this.error] = [[], undefined];
     this.asked = { commit: false, finish: false };
-    for (let turnedAt = performance.now(); ; ) {
+    for (let turnedAt = performance.now(); ;) {
       await options.step(this);
       const before = ledger.step;
       if (++this.step - before < commitEvery && this.step < steps && !this.asked.commit) continue;
@@ -108,13 +117,16 @@ class ElasticLoop<State extends object> implements Loop<State> {
       await options.beforeCommit?.(this);
       ledger.stage(this.step);
       flags[Flag.Finish] = Number(this.asked.finish);
-      flags[Flag.Change] = Number(this.wish !== 'stay' || (mayGrow && comm.rank === 0 && comm.waitingJoiners > 0));
+      flags[Flag.Change] = Number(
+        this.wish !== 'stay' || (mayGrow && comm.rank === 0 && comm.waitingJoiners > 0),
+      );
       await comm.allreduce(flags, { op: 'max' });
       ledger.commit();
       this.asked.commit = false;
       shared.attempts = 0;
       shared.finished = flags[Flag.Finish] > 0;
-      if (comm.rank === 0 && Math.floor(this.step / checkpointEvery) > Math.floor(before / checkpointEvery)) await this.save();
+      if (comm.rank === 0 && Math.floor(this.step / checkpointEvery) > Math.floor(before / checkpointEvery))
+        await this.save();
       if (shared.finished || this.step >= steps || flags[Flag.Change] > 0) return;
     }
   }
@@ -128,7 +140,9 @@ class ElasticLoop<State extends object> implements Loop<State> {
       if (standings instanceof Error) return standings;
       if (this.shared.finished || this.step >= (this.options.steps ?? Infinity)) return this.conclude();
       const own = this.comm.rank === 0 ? await this.plan(standings, performance.now() < patience) : undefined;
-      const { action, by, relieved } = await this.comm.broadcastObject<Plan>(own && { ...own, lineup: undefined });
+      const { action, by, relieved } = await this.comm.broadcastObject<Plan>(
+        own && { ...own, lineup: undefined },
+      );
       if (action === 'stop') return this.stop();
       if (action === 'wait') {
         await sleep(WAIT_MS);
@@ -152,18 +166,38 @@ class ElasticLoop<State extends object> implements Loop<State> {
     const standings = await comm.allgatherObject<Standing>({ step: ledger.step, founder, wish, shared });
     if (standings.every(({ step }) => step < 0)) {
       const first = standings.findIndex((standing) => standing.founder);
-      if (first < 0) return new RingwireError('ERR_PEER_LOST', 'Every rank that had the state is lost. Restart from a checkpoint.');
-      if (comm.rank === first) await ledger.begin(this.options.checkpoint);
-      return this.align();
+      if (first < 0)
+        return new RingwireError(
+          'ERR_PEER_LOST',
+          'Every rank that had the state is lost. Restart from a checkpoint.',
+        );
+      // The rank that reads the checkpoint is not at fault if that is damaged, so all ranks stop.
+      const refusal =
+        comm.rank === first
+          ? await ledger.begin(this.options.checkpoint).catch((error: Error) => error)
+          : undefined;
+      const cause = refusal instanceof CheckpointError ? messageOf(refusal.cause) : undefined;
+      if (refusal && !cause) throw refusal;
+      const problem = await comm.broadcastObject<string | undefined>(cause, { root: first });
+      if (problem === undefined) return this.align();
+      await comm.regroup([]);
+      return new CheckpointError('read', this.options.checkpoint!, problem);
     }
-    this.shared = standings[await ledger.align(comm, standings.map(({ step }) => step))].shared;
+    this.shared =
+      standings[
+        await ledger.align(
+          comm,
+          standings.map(({ step }) => step),
+        )
+      ].shared;
     ledger.rollBack();
     this.step = ledger.step;
     return standings;
   }
 
   private async plan(standings: readonly Standing[], patient: boolean): Promise<Plan> {
-    const wishing = (wish: Standing['wish']): number[] => [...standings.keys()].filter((rank) => standings[rank].wish === wish);
+    const wishing = (wish: Standing['wish']): number[] =>
+      [...standings.keys()].filter((rank) => standings[rank].wish === wish);
     if (this.failed && isMistake(this.error!)) return { action: 'stop', by: [] };
     return plan({
       strategies: this.strategies,
@@ -185,7 +219,8 @@ class ElasticLoop<State extends object> implements Loop<State> {
     // A rank that is still to blame when the retries are used up makes way, so that the next strategies apply.
     const replaceable = this.strategies.some((strategy) => /^(recover|elastic)/.test(strategy));
     const blamed = !lost && !isMistake(error) && error.ranks.length === 1 && error.ranks[0] === comm.rank;
-    if (blamed && replaceable && shared.attempts === retries && comm.size > (comm.rank === 0 ? 2 : 1)) throw error;
+    if (blamed && replaceable && shared.attempts === retries && comm.size > (comm.rank === 0 ? 2 : 1))
+      throw error;
     // The error may have come from another communicator, such as a part of this one.
     comm.abort(error);
     [this.error, this.failed] = [error, true];
@@ -196,7 +231,10 @@ class ElasticLoop<State extends object> implements Loop<State> {
       throw await this.dumpAlone(refusal);
     }
     const ranks = new Map(this.comm.formerRanks!.map((former, rank) => [former, rank]));
-    this.seats = this.seats.map(({ hostName, rank }) => ({ hostName, rank: rank === undefined ? rank : ranks.get(rank) }));
+    this.seats = this.seats.map(({ hostName, rank }) => ({
+      hostName,
+      rank: rank === undefined ? rank : ranks.get(rank),
+    }));
     if (this.comm.formerRanks!.includes(undefined)) this.seatEveryone();
     if (!lost || this.comm.size === comm.size) shared.attempts++;
     if (shared.attempts > retries + LAST_ATTEMPTS) throw await this.dumpAlone(error);
@@ -242,19 +280,25 @@ class ElasticLoop<State extends object> implements Loop<State> {
   }
 
   private seatEveryone(): void {
-    this.seats = Array.from({ length: this.comm.size }, (_, rank) => ({ hostName: this.comm.hostOf(rank), rank }));
+    this.seats = Array.from({ length: this.comm.size }, (_, rank) => ({
+      hostName: this.comm.hostOf(rank),
+      rank,
+    }));
   }
 }
 
 /** Runs steps on every rank, commits the state between them, and goes on from the last commit after a failure. */
-export async function runElastic<State extends object>(options: ElasticOptions<State>): Promise<ElasticResult<State>> {
+export async function runElastic<State extends object>(
+  options: ElasticOptions<State>,
+): Promise<ElasticResult<State>> {
   checkOptions(options);
   viewOf(options.state);
   let comm;
   try {
     comm = options.comm ?? (await init(options.settings));
   } catch (error) {
-    if (error instanceof RingwireError && error.code === 'ERR_CLOSED') return { outcome: 'unused', state: options.state, step: 0 };
+    if (error instanceof RingwireError && error.code === 'ERR_CLOSED')
+      return { outcome: 'unused', state: options.state, step: 0 };
     throw error;
   }
   const loop = new ElasticLoop(comm, options);

@@ -2,7 +2,14 @@ import { checkInteger, show } from '../api/request.js';
 import type { Communicator, InitOptions, RingwireError } from '../index.js';
 
 /** In the order in which they are tried. */
-export const STRATEGIES = ['retry', 'recover-in-place', 'recover', 'elastic-training', 'dump', 'exit'] as const;
+export const STRATEGIES = [
+  'retry',
+  'recover-in-place',
+  'recover',
+  'elastic-training',
+  'dump',
+  'exit',
+] as const;
 export type Strategy = (typeof STRATEGIES)[number];
 
 /** What a step works with. */
@@ -65,7 +72,17 @@ export type ElasticResult<State> = { readonly state: State; readonly step: numbe
 );
 
 const LEAST = { steps: 0, commitEvery: 1, retries: 0, minSize: 1, maxSize: 1, checkpointEvery: 1 };
-const TYPES = { state: 'object', step: 'function', strategies: 'object', checkpoint: 'string', hotSwitch: 'boolean', onRestore: 'function', beforeCommit: 'function', comm: 'object', settings: 'object' };
+const TYPES = {
+  state: 'object',
+  step: 'function',
+  strategies: 'object',
+  checkpoint: 'string',
+  hotSwitch: 'boolean',
+  onRestore: 'function',
+  beforeCommit: 'function',
+  comm: 'object',
+  settings: 'object',
+};
 
 export function checkOptions<State>(options: ElasticOptions<State>): void {
   if (options.step === undefined) throw new TypeError('runElastic() needs a step function.');
@@ -73,14 +90,20 @@ export function checkOptions<State>(options: ElasticOptions<State>): void {
     if (value === undefined) continue;
     const type = TYPES[name as keyof typeof TYPES];
     if (Object.hasOwn(LEAST, name)) {
-      if (value !== Infinity) checkInteger(name, value, LEAST[name as keyof typeof LEAST], Number.MAX_SAFE_INTEGER);
+      if (value !== Infinity)
+        checkInteger(name, value, LEAST[name as keyof typeof LEAST], Number.MAX_SAFE_INTEGER);
     } else if (!type) throw new TypeError(`runElastic() has no option ${name}.`);
-    else if (typeof value !== type) throw new TypeError(`${name} must be of type ${type}, not ${show(value)}.`);
+    else if (typeof value !== type)
+      throw new TypeError(`${name} must be of type ${type}, not ${show(value)}.`);
   }
   for (const strategy of options.strategies ?? []) {
     if (!STRATEGIES.includes(strategy))
-      throw new TypeError(`Each of strategies must be one of ${STRATEGIES.join(', ')}, not ${show(strategy)}.`);
+      throw new TypeError(
+        `Each of strategies must be one of ${STRATEGIES.join(', ')}, not ${show(strategy)}.`,
+      );
   }
   if (options.checkpoint === undefined && (options.checkpointEvery ?? options.strategies?.includes('dump')))
-    throw new TypeError('checkpointEvery and the strategy dump need the option checkpoint, the name of a file.');
+    throw new TypeError(
+      'checkpointEvery and the strategy dump need the option checkpoint, the name of a file.',
+    );
 }

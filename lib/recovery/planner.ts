@@ -53,7 +53,9 @@ export function plan(situation: Situation): Plan {
     if (!situation.retryable) return { action: 'stop', by: [] };
     by.add('retry');
   }
-  fillVacancies('recover-in-place', (seat) => take(({ spare, hostName }) => !spare && hostName === seat.hostName));
+  fillVacancies('recover-in-place', (seat) =>
+    take(({ spare, hostName }) => !spare && hostName === seat.hostName),
+  );
   if (isVacant() && may('recover-in-place') && patient) return { action: 'wait', by: [] };
   fillVacancies('recover', () => take());
   const mayShrinkTo = (size: number): boolean => may('elastic-training') && size >= minSize;

@@ -43,7 +43,11 @@ function create({ type, length }: { type: string; length: number }): TypedArray 
 }
 
 function fits(array: unknown, { type, length }: { type: string; length: number }): array is TypedArray {
-  return typeOfArray(array) !== undefined && typeOf(array as TypedArray) === type && (array as TypedArray).length === length;
+  return (
+    typeOfArray(array) !== undefined &&
+    typeOf(array as TypedArray) === type &&
+    (array as TypedArray).length === length
+  );
 }
 
 function copy(from: TypedArray, to: TypedArray): TypedArray {
@@ -111,7 +115,10 @@ export function blankSnapshot(outline: Uint8Array): Snapshot {
   return { outline, arrays: (deserialize(outline) as Outline).arrays.map(create) };
 }
 
-function rebuild(snapshot: Snapshot, arrayFor: (saved: TypedArray, shape: Outline['arrays'][0]) => TypedArray): Tree {
+function rebuild(
+  snapshot: Snapshot,
+  arrayFor: (saved: TypedArray, shape: Outline['arrays'][0]) => TypedArray,
+): Tree {
   const { tree, arrays } = deserialize(snapshot.outline) as Outline;
   arrays.forEach((shape, index) => {
     const array = arrayFor(snapshot.arrays[index], shape);
@@ -134,7 +141,8 @@ export function restore(state: object, snapshot: Snapshot): void {
     if (Array.isArray(target)) target.length = source.length as number;
     for (const [key, value] of Object.entries(source)) {
       const old = childOf(target, key);
-      if (isTree(old) && isTree(value) && Array.isArray(old) === Array.isArray(value) && reuse(old)) merge(old, value);
+      if (isTree(old) && isTree(value) && Array.isArray(old) === Array.isArray(value) && reuse(old))
+        merge(old, value);
       else put(target, key, value);
     }
   };
