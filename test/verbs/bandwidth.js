@@ -5,6 +5,7 @@
 // On two ranks an allreduce sends its array's length each way, so it is set beside half of a bidirectional run.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 
@@ -15,6 +16,8 @@ import { surveyPorts } from '../../dist/lib/transports/verbs/probe.js';
 import { devicesOf } from './tier/network.js';
 
 const [BYTES, SLICE_BYTES, CALLS, ROUNDS] = [16 * 2 ** 20, 256 * 1024, 2, 5];
+/** On port 18515. */
+const PERFTEST_LISTENS = /:4853 0+:0+ 0A /;
 
 const devices = devicesOf(Number(process.env.PMI_RANK)) || undefined;
 const comm = await init({ transport: 'verbs', devices, rails: 1, sliceSize: SLICE_BYTES });
@@ -32,18 +35,12 @@ async function perftest() {
   ];
   // As patient as ringwire, and with no more in flight.
   const how = ['-u', comm.settings.ackTimeout, '-t', SLOTS / comm.settings.queuePairs];
-  // Rank 0 is the server, and needs time to listen.
-  if (comm.rank === 1) await sleep(1500);
-  const server = comm.rank === 1 ? [comm.hostOf(0)] : [];
-  const { stdout } = await promisify(execFile)('ib_write_bw', [
-    '-b',
-    '-F',
-    '--report_gbits',
-    ...where,
-    ...what,
-    ...how,
-    ...server,
-  ]);
+  const run = (...server) =>
+    promisify(execFile)('ib_write_bw', ['-b', '-F', '--report_gbits', ...where, ...what, ...how, ...server]);
+  const served = comm.rank === 0 ? run() : undefined;
+  while (served && !PERFTEST_LISTENS.test(readFileSync('/proc/net/tcp', 'latin1'))) await sleep(100);
+  await comm.barrier();
+  const { stdout } = await (served ?? run(comm.hostOf(0)));
   const gigabits = new RegExp(`^ *${SLICE_BYTES} +\\d+ +[\\d.]+ +([\\d.]+)`, 'm').exec(stdout)[1];
   return (Number(gigabits) * 1e9) / 8 / 2;
 }
@@ -62,7 +59,6 @@ const arrays = { 'alloc()': comm.alloc(Int32Array, BYTES / 4), plain: new Int32A
 const runs = { ib_write_bw: [] };
 for (const data of Object.values(arrays)) allreduce(data);
 for (let round = 0; round < ROUNDS; round++) {
-  await comm.barrier();
   runs.ib_write_bw.push(await perftest());
   for (const [name, data] of Object.entries(arrays))
     (runs[`allreduce, ${name}`] ??= []).push(allreduce(data));
