@@ -31,7 +31,8 @@ export class RingwireError extends Error implements Fault {
   }
 
   static from({ code, message, ranks }: Fault): RingwireError {
-    return new RingwireError(code, message, ranks);
+    // A class that names itself is renamed in the bundle, and stack traces would show that.
+    return new this(code, message, ranks);
   }
 }
 

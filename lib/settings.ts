@@ -1,6 +1,5 @@
+import { createRequire } from 'node:module';
 import { inspect } from 'node:util';
-
-import { closest } from 'fastest-levenshtein';
 
 import { ALGORITHM_NAMES } from './algorithms/select.js';
 import { RingwireError } from './errors.js';
@@ -61,6 +60,12 @@ const ROWS = Object.entries<Setting<unknown>>(SETTINGS);
 
 export function variableOf(name: string): string {
   return `RINGWIRE_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+}
+
+/** Loaded only for a mistake: the first import of a CommonJS package costs each thread several milliseconds. */
+function closest(word: string, known: string[]): string {
+  type Levenshtein = typeof import('fastest-levenshtein');
+  return (createRequire(import.meta.url)('fastest-levenshtein') as Levenshtein).closest(word, known);
 }
 
 const warnedVariables = new Set<string>();

@@ -44,7 +44,7 @@ export function describeExit({ status, signal }: Exit): string {
 }
 
 /** A child inherits its cores, so all its threads are bound from the start. */
-function onCores<T>(cores: readonly number[] | undefined, start: () => T): T {
+export function onCores<T>(cores: readonly number[] | undefined, start: () => T): T {
   if (!cores) return start();
   const own = processes.allowedCores();
   processes.setAllowedCores(cores);

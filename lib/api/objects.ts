@@ -1,4 +1,4 @@
-import { Packr } from 'msgpackr';
+import { Packr } from '../msgpack.js';
 
 export const MAX_OBJECT_BYTES = 256 * 2 ** 20;
 

@@ -1,4 +1,4 @@
-import { BlockList, isIPv6 } from 'node:net';
+import { BlockList } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
 
 import { RingwireError } from '../errors.js';
@@ -24,7 +24,7 @@ export function isLocalOnly({ name, address }: InterfaceAddress): boolean {
 }
 
 function familyOf(address: string): 'ipv4' | 'ipv6' {
-  return isIPv6(address) ? 'ipv6' : 'ipv4';
+  return address.includes(':') ? 'ipv6' : 'ipv4';
 }
 
 function inSubnet(address: string, subnet: string, prefix: number): boolean {
@@ -56,7 +56,7 @@ export function rankAddresses(
   const score = (entry: InterfaceAddress): number => {
     const kind = isLocalOnly(entry) ? 2 : FABRIC.test(entry.name) ? 0 : 1;
     const order = patterns ? patterns.findIndex((pattern) => matches(pattern, entry)) : kind;
-    return 2 * order + Number(isIPv6(entry.address));
+    return 2 * order + Number(familyOf(entry.address) === 'ipv6');
   };
   const ranked = all.filter((entry) => score(entry) >= 0).sort((a, b) => score(a) - score(b));
   // The first of each kind gets a place before any second, so that eight rails do not crowd out the only common network.

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 
-import { pack, unpack } from 'msgpackr';
-
 import { ControlClient } from '../control/client.js';
 import { RingwireError, toFault } from '../errors.js';
 import { termsWith } from '../group-spec.js';
 import { Job } from '../job.js';
 import { log } from '../log.js';
+import { pack, unpack } from '../msgpack.js';
 import { native } from '../native/core.js';
 import type { Settings } from '../settings.js';
 import { chooseTransport, TRANSPORT_TABLE, unmetTransport } from '../transports/index.js';

@@ -1,5 +1,4 @@
-import { Packr } from 'msgpackr';
-
+import { Packr } from '../msgpack.js';
 import { native, systemError, type Watcher } from '../native/core.js';
 
 const LENGTH_BYTES = 4;

@@ -1,8 +1,8 @@
 // What `import 'ringwire'` and `init()` add to Node's own start: node test/benchmarks/startup.js [ranks...]
 import { measureStartup } from '../hosts/startup.js';
+import { median } from '../support/median.js';
 
 const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [2, 4, 8, 16, 32, 64];
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 const count = ({ mean, most }) => `${Math.round(mean)} (${most})`;
 

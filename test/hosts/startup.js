@@ -1,10 +1,13 @@
-// Starts ranks on the PMI-2 server of `ringwire run`, and counts what each asks of it.
+// Starts ranks on the PMI-2 server and the cores that `ringwire run` would give them, and counts what each asks for.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 
+import { shareCores } from '../../dist/launch/run/cores.js';
 import { PmiServer } from '../../dist/launch/run/pmi-server.js';
+import { onCores } from '../../dist/launch/run/rank.js';
+import { processes } from '../../dist/lib/native/process.js';
 import { pathOf } from '../support/job.js';
 
 const SCRIPT = pathOf(new URL('startup-rank.js', import.meta.url));
@@ -12,7 +15,10 @@ const SCRIPT = pathOf(new URL('startup-rank.js', import.meta.url));
 async function runRank(pmi, rank, args) {
   const env = { PMI_FD: 3, PMI_RANK: rank, PMI_SIZE: pmi.size, PMI_JOBID: pmi.jobId };
   const stdio = ['ignore', 'pipe', 'inherit', 'pipe'];
-  const child = spawn(process.execPath, [SCRIPT, ...args], { env, stdio, timeout: 100_000 });
+  const cores = shareCores(processes.allowedCores(), pmi.size)?.[rank];
+  const child = onCores(cores, () =>
+    spawn(process.execPath, [SCRIPT, ...args], { env, stdio, timeout: 100_000 }),
+  );
   const socket = child.stdio[3];
   let [asked, kvsBytes] = ['', 0];
   pmi.serve(rank, socket);

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 import { pathOf, startCommand } from './job.js';
 
@@ -87,6 +88,9 @@ export async function createHosts(count, { networks = ONE_NETWORK } = {}) {
       ${DECOY}
       ${names.map(cable).join('\n')}`);
   }
+  // The kernel takes up to a second to notice a new cable.
+  const isUp = (namespace) => !/DOWN |NO-CARRIER/.test(namespace.sh('ip -brief link show up'));
+  while (!all.every(isUp)) await sleep(20);
   return {
     hosts,
     switches,

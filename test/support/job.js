@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { fileURLToPath } from 'node:url';
 
@@ -9,6 +10,10 @@ import { REPORT_PREFIX } from './report.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const CLI = `${ROOT}dist/launch/cli.js`;
+
+// Ranks import the bundle, which a bare `tsc` leaves behind.
+const builtAt = (file) => statSync(`${ROOT}dist/${file}`, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+if (builtAt('lib/bundle/index.js') < builtAt('.tsbuildinfo')) await import('../../esbuild.config.js');
 
 /** The tests may themselves run under a launcher, or with settings. */
 const FOREIGN =

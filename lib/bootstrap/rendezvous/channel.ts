@@ -1,8 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 
-import { pack, unpack } from 'msgpackr';
-
 import type { Fault } from '../../errors.js';
+import { pack, unpack } from '../../msgpack.js';
 import type { Connection } from '../../net/connection.js';
 import { listenerKey } from '../../net/handshake.js';
 
