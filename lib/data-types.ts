@@ -105,10 +105,15 @@ export function typeOfArray(value: unknown): DataType | undefined {
   return ArrayBuffer.isView(value) ? TYPES_BY_TAG.get(tagOf(value)) : undefined;
 }
 
+/** This realm's class of that name, such as `Float32Array`. */
+export function constructorOf(tag: string): TypedArrayConstructor & (new (length: number) => TypedArray) {
+  return (globalThis as never)[tag];
+}
+
 /** A new, zeroed array of the same kind. */
 export function createLike<T extends TypedArray>(model: T, length: number): T {
   if (Buffer.isBuffer(model)) return Buffer.alloc(length) as unknown as T;
-  return new (globalThis as unknown as Record<string, new (length: number) => T>)[tagOf(model)](length);
+  return new (constructorOf(tagOf(model)))(length) as T;
 }
 
 export function bytesOf(array: ArrayBufferView): Uint8Array {

@@ -1,20 +1,15 @@
 import { Packr } from '../msgpack.js';
 
+import { toPackable } from './packable.js';
+
 export const MAX_OBJECT_BYTES = 256 * 2 ** 20;
 
-const packr = new Packr({
-  structuredClone: true,
-  useBigIntExtension: true,
-  // msgpackr would turn a function into undefined.
-  writeFunction: () => {
-    throw new TypeError('it holds a function');
-  },
-});
+const packr = new Packr({ structuredClone: true, useBigIntExtension: true });
 
 export function packObject(value: unknown): Uint8Array {
   let packed: Uint8Array;
   try {
-    packed = packr.pack(value);
+    packed = packr.pack(toPackable(value));
   } catch (cause) {
     throw new TypeError(`The value cannot be sent: ${(cause as Error).message}.`, { cause });
   }
