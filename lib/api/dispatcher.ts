@@ -6,6 +6,7 @@ import type { Runner } from '../runner.js';
 import { Kind, nameOf } from '../signature.js';
 import { type Describe, pairUp, recv, send } from './calls.js';
 import { Request, show } from './request.js';
+import { SignalWatch } from './signals.js';
 
 /** How long `close()` waits for sends that no receive has matched yet. */
 const UNMATCHED_SEND_MS = 5000;
@@ -20,6 +21,7 @@ export class Dispatcher {
   private spare: Request | undefined = undefined;
   private spareAwaited: Request | undefined = undefined;
   private readonly pending = new Map<Request, Promise<unknown>>();
+  private readonly signals = new SignalWatch((reason) => this.abort(reason));
   private closing = false;
 
   constructor(
@@ -151,12 +153,11 @@ export class Dispatcher {
 
   private promise(request: Request): Promise<unknown> {
     const { signal } = request;
-    const onAbort = (): void => this.abort(signal!.reason);
-    signal?.addEventListener('abort', onAbort);
+    if (signal) this.signals.add(signal);
     const promise = new Promise((resolve, reject: (error: Error) => void) => {
       request.onSettled = () => {
         this.pending.delete(request);
-        signal?.removeEventListener('abort', onAbort);
+        if (signal) this.signals.remove(signal);
         try {
           resolve(outcomeOf(request));
         } catch (error) {
