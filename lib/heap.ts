@@ -1,3 +1,4 @@
+import { constants } from 'node:buffer';
 import { totalmem } from 'node:os';
 
 import { native } from './native/core.js';
@@ -29,6 +30,11 @@ export class Heap {
     if (bytes === 0) return new ArrayBuffer(0);
     if (bytes > totalmem())
       throw new RangeError(`Cannot allocate ${bytes} bytes: this host has ${totalmem()}.`);
+    // Node ends the lease of a longer one twice.
+    if (bytes > constants.MAX_LENGTH)
+      throw new RangeError(
+        `Cannot allocate ${bytes} bytes: this Node allows ${constants.MAX_LENGTH}. Node 22 allows more.`,
+      );
     if (this.mapping === 0) this.reserveAddresses();
     for (const start of native.endedLeases()) this.giveBack(start);
     const start = this.take(Math.ceil(bytes / ALIGNMENT) * ALIGNMENT);
