@@ -63,6 +63,8 @@ export class CollectiveQueue extends Task {
 
   clear(): void {
     this.head = this.tail = this.program = undefined;
+    this.programs.clear();
+    this.pipeline.dropWorkspace();
   }
 
   waitsOn(): Route[] {

@@ -1,4 +1,8 @@
 /** The ways to wait for the engine. Each spins briefly, and then sleeps on the engine's poller. */
+// Not the globals, which fake timers replace.
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+
 import { native, type Watcher } from '../native/core.js';
 import { Kind } from '../signature.js';
 import type { Call } from './call.js';

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+
 import type { Line } from '../control/line.js';
 import type { ControlToEngine, EngineToControl } from '../control/protocol.js';
 import type { RingwireError } from '../errors.js';
@@ -69,8 +71,12 @@ export class Engine {
   /** Returns for how many milliseconds the driver may sleep on the poller, or 0 if something moved after all. */
   prepareToSleep(): number {
     for (const task of this.active) for (const route of task.waitsOn()) route.link?.arm();
+    // A peer may be unable to do its part until this rank has taken its early messages.
+    const groups = new Set(this.active.map((task) => task.group));
+    const listening = [...groups].flatMap((group) => group.listeningMailboxes());
+    for (const mailbox of listening) mailbox.waitsOn()[0].link!.arm();
     const armed = performance.now();
-    do if (this.advance()) return 0;
+    do if (this.advance() || listening.some((mailbox) => mailbox.takeEarly())) return 0;
     while (performance.now() - armed < ARMING_MS);
     for (const task of this.active) {
       for (const route of task.waitsOn()) {

@@ -101,6 +101,7 @@ export class Group {
     try {
       route.link = TRANSPORT_TABLE[this.transportTo(peer)].open(socket, held, termsWith(this.spec, peer));
       this.engine.watch(route.link);
+      if (channel === Channel.Messages) this.mailboxOf(peer);
     } catch (error) {
       this.failWith(error);
     }
@@ -145,10 +146,15 @@ export class Group {
       task.clear();
       for (const call of calls) this.engine.settle(call, this.errorOf(fault));
     }
+    this.mailboxes.clear();
   }
 
   tasks(): Task[] {
     return [this.collectives, ...this.mailboxes.values()];
+  }
+
+  listeningMailboxes(): Mailbox[] {
+    return [...this.mailboxes.values()].filter((mailbox) => mailbox.isListening());
   }
 
   stats(): LinkStats[] {

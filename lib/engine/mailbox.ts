@@ -16,6 +16,10 @@ import type { Route } from './route.js';
 import { Task, Turn } from './task.js';
 
 const MAX_EAGER_BYTES = 64 * 1024;
+/** Past this, a peer's early messages stay on the link, and hold it back, until some call needs the link. */
+const MAX_EARLY_BYTES = 4 * 2 ** 20;
+/** About what the heap spends on one. */
+const ARRIVAL_BYTES = 256;
 
 /** A frame's stamp has this as its kind, the tag as its root, and the offer's number as its call. */
 const enum Frame {
@@ -31,6 +35,10 @@ interface Arrival {
   readonly count: number;
   /** An eager message's bytes, or an offer's number. */
   readonly content: Uint8Array | number;
+}
+
+function weightOf({ content }: Arrival): number {
+  return ARRIVAL_BYTES + (typeof content === 'number' ? 0 : content.length);
 }
 
 class ByTag<T> {
@@ -67,11 +75,12 @@ export class Mailbox extends Task {
   private readonly unsent = new Fifo<Call>();
   private readonly offered = new Map<number, Call>();
   private readonly streaming = new Fifo<Call>();
-  private readonly flushing = new Fifo<Call>();
+  private readonly flushing: Call[] = [];
   private offers = 0;
   private streamed = 0;
 
   private readonly early = new ByTag<Arrival>();
+  private earlyBytes = 0;
   private readonly posted = new ByTag<Call>();
   private readonly toAccept = new Fifo<number>();
   private readonly filling = new Fifo<Call>();
@@ -90,8 +99,9 @@ export class Mailbox extends Task {
     this.pending.add(call);
     if (call.kind === Kind.Receive) {
       const arrival = this.early.shift(call.tag);
-      if (arrival) this.deliver(call, arrival);
-      else this.posted.push(call.tag, call);
+      if (!arrival) return this.posted.push(call.tag, call);
+      this.earlyBytes -= weightOf(arrival);
+      this.deliver(call, arrival);
     } else if (this.route) {
       this.unsent.push(call);
     } else {
@@ -107,13 +117,31 @@ export class Mailbox extends Task {
     if (this.route.unflushed)
       for (const call of [...this.flushing, this.streaming.first]) this.checkIntact(call);
     let frames = 0;
-    while (frames < Turn.Slices && this.sendFrame(link)) frames++;
-    if (this.route.unflushed) this.route.unflushed = !link.flush();
-    while (!this.route.unflushed && this.flushing.first) {
-      this.finish(this.flushing.shift()!);
+    for (; frames < Turn.Slices && this.sendFrame(link); frames++)
+      if (!this.route.unflushed) this.finishFlushed();
+    if (this.route.unflushed && link.flush()) {
+      this.route.unflushed = false;
+      this.finishFlushed();
       frames++;
     }
     while (frames < 2 * Turn.Slices && this.pending.size > 0 && this.receiveFrame(link)) frames++;
+    return frames > 0;
+  }
+
+  /** Whether it has no call of its own to read the link for, but room for early messages. */
+  isListening(): boolean {
+    return this.isIdle() && this.route?.link !== undefined && this.earlyBytes < MAX_EARLY_BYTES;
+  }
+
+  /** Returns whether there were any. */
+  takeEarly(): boolean {
+    let frames = 0;
+    try {
+      while (frames < Turn.Slices && this.isListening() && this.receiveFrame(this.route!.link!)) frames++;
+    } catch (error) {
+      this.group.failWith(error);
+      return true;
+    }
     return frames > 0;
   }
 
@@ -151,7 +179,8 @@ export class Mailbox extends Task {
       return true;
     }
     const call = this.unsent.first ?? this.streaming.first;
-    if (call === undefined) return false;
+    // Sends that flush together settle together, and room on a socket may depend on a receive for a later one.
+    if (call === undefined || this.flushing.length >= (link.wakesOnWritable ? 1 : Turn.Slices)) return false;
     this.checkIntact(call);
     if (call === this.streaming.first) {
       const bytes = Math.min(this.group.spec.slotBytes, call.bytes - this.streamed);
@@ -224,7 +253,7 @@ export class Mailbox extends Task {
     } else if (frame === Frame.Eager) {
       const call = this.posted.shift(stamp.root);
       if (call) this.fill(call, type, count, link.incoming);
-      else this.early.push(stamp.root, { type, count, content: copyOf(link.incoming, bytes) });
+      else this.arrive(stamp.root, { type, count, content: copyOf(link.incoming, bytes) });
     } else if (frame === Frame.Offer) {
       this.arrive(stamp.root, { type, count, content: stamp.call });
     } else {
@@ -240,8 +269,9 @@ export class Mailbox extends Task {
 
   private arrive(tag: number, arrival: Arrival): void {
     const call = this.posted.shift(tag);
-    if (call) this.deliver(call, arrival);
-    else this.early.push(tag, arrival);
+    if (call) return this.deliver(call, arrival);
+    this.early.push(tag, arrival);
+    this.earlyBytes += weightOf(arrival);
   }
 
   private deliver(call: Call, { type, count, content }: Arrival): void {
@@ -282,6 +312,10 @@ export class Mailbox extends Task {
 
   private checkIntact(call: Call | undefined): void {
     if (call?.isIntact() === false) throw this.group.detachedBuffer();
+  }
+
+  private finishFlushed(): void {
+    while (this.flushing.length > 0) this.finish(this.flushing.shift()!);
   }
 
   private finish(call: Call): void {

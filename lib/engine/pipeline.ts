@@ -72,8 +72,12 @@ export class Pipeline {
     }
     this.blockedOn = undefined;
     if (this.unflushed.length > 0 && !this.flush()) return slices > 0 ? Progress.Moved : Progress.Stuck;
-    if (program.scratchBytes > KEPT_WORKSPACE_BYTES) this.workspace = NO_WORKSPACE;
+    if (program.scratchBytes > KEPT_WORKSPACE_BYTES) this.dropWorkspace();
     return Progress.Done;
+  }
+
+  dropWorkspace(): void {
+    this.workspace = NO_WORKSPACE;
   }
 
   /** Goes to the next step that has slices in this round, in the next round, or in the next stage. */

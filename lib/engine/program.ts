@@ -182,13 +182,15 @@ export class ProgramCache {
     return (this.last = cached !== undefined && serves(cached, call, shape) ? cached : this.add(key, call));
   }
 
+  clear(): void {
+    this.programs.clear();
+    this.steps = 0;
+  }
+
   private add(key: number, call: Call): Program {
     const program = new Program(call, this.group);
     this.steps += program.stages.reduce((steps, stage) => steps + stage.length, STEPS_PER_PROGRAM);
-    if (this.steps > MAX_CACHED_STEPS) {
-      this.programs.clear();
-      this.steps = 0;
-    }
+    if (this.steps > MAX_CACHED_STEPS) this.clear();
     this.programs.set(key, program);
     return program;
   }

@@ -1,0 +1,136 @@
+import assert from 'node:assert/strict';
+
+import { resultsOf } from '../support/scenario.js';
+
+describe('objects', () => {
+  it('arrive as they were, also as subclasses and from other realms', () =>
+    resultsOf({}, async (comm, { assert, load }) => {
+      const { runInNewContext } = await load('node:vm');
+      const collections = '[new Map([[1, 2]]), new Set([1]), new Date(1), Float32Array.of(1, 2), /a/g]';
+      const cycle = new (class extends Map {})();
+      cycle.set('self', cycle);
+      const halves = globalThis.Float16Array?.of(1, 2, 3).subarray(1);
+      const unchanged = [
+        -0,
+        { zero: -0 },
+        'cut \ud83d',
+        halves,
+        Buffer.from('pool'),
+        new Set(Array(9999).keys()),
+      ];
+      const pairs = [
+        [unchanged, unchanged],
+        [runInNewContext(collections), (0, eval)(collections)],
+        [new (class extends Map {})([[1, 2]]), new Map([[1, 2]])],
+        [new (class extends Float64Array {})([1, 2]), Float64Array.of(1, 2)],
+        [new SharedArrayBuffer(2), new ArrayBuffer(2)],
+        [Object(1), 1],
+        [new URL('http://host/path'), 'http://host/path'],
+      ];
+      for (const [value, expected] of pairs) assert.deepEqual(comm.broadcastObjectSync(value), expected);
+
+      const [first, second] = comm.broadcastObjectSync([cycle, cycle]);
+      assert.ok(first === second && first.get('self') === first);
+      const error = Object.assign(new RangeError('too far', { cause: 'why' }), { code: 'E_FAR' });
+      error.request = { error };
+      const copy = comm.broadcastObjectSync(error);
+      assert.ok(copy instanceof RangeError && copy.request.error === copy);
+      for (const key of ['message', 'cause', 'code', 'stack']) assert.equal(copy[key], error[key]);
+
+      for (const value of [Promise.resolve(1), new WeakMap(), JSON.parse('{"__proto__":1}'), () => 1])
+        assert.throws(() => comm.allgatherObjectSync({ value }), TypeError);
+    }));
+});
+
+describe('awaited calls', () => {
+  it('move under fake timers, and after them', () =>
+    resultsOf({ timeoutMs: 10_000 }, async (comm, { load, sleep, stayBusy }) => {
+      const { mock } = await load('node:test');
+      const { performance } = globalThis;
+      await sleep(5);
+      mock.timers.enable();
+      globalThis.performance = { now: () => 0 };
+      if (comm.rank === 1) stayBusy(50);
+      await comm.barrier();
+      mock.timers.reset();
+      globalThis.performance = performance;
+      if (comm.rank === 0) stayBusy(50);
+      await comm.barrier();
+    }));
+
+  it('share one listener on a signal, until the last has settled', () =>
+    resultsOf({}, async (comm, { assert, failureOf, load }) => {
+      const { getEventListeners } = await load('node:events');
+      const controller = new AbortController();
+      const { signal } = controller;
+      const receive = (tag) => comm.recv(new Int32Array(1), comm.rank, { tag, signal });
+      const send = (tag) => comm.send(new Int32Array(1), comm.rank, { tag });
+      const tags = [...Array(100).keys()];
+      const receives = tags.map(receive);
+      assert.equal(getEventListeners(signal, 'abort').length, 1);
+      await Promise.all([...receives, ...tags.map(send)]);
+      assert.equal(getEventListeners(signal, 'abort').length, 0);
+
+      const own = await comm.split(comm.rank);
+      const [matched, unmatched] = [1, 2].map((tag) => own.recv(new Int32Array(1), 0, { tag, signal }));
+      await Promise.all([matched, own.send(new Int32Array(1), 0, { tag: 1 })]);
+      controller.abort('enough');
+      assert.equal((await failureOf(() => unmatched)).code, 'ERR_ABORTED');
+    }));
+});
+
+for (const transport of ['shm', 'tcp']) {
+  describe(`messages on ${transport}`, () => {
+    const settings = { transport, timeoutMs: 5000 };
+
+    it('settle when received, while later ones still wait', () =>
+      resultsOf({ settings }, async (comm) => {
+        const data = new Uint8Array(64 * 1024);
+        const [count, early] = [600, 200];
+        if (comm.rank === 0) {
+          const sends = Array.from({ length: count }, () => comm.send(data, 1));
+          await sends[early - 1];
+          await comm.barrier();
+          await Promise.all(sends);
+        } else {
+          for (let i = 0; i < count; i++) {
+            if (i === early) comm.barrierSync();
+            comm.recvSync(data, 0);
+          }
+        }
+      }));
+
+    it('can all be sent round a ring before any is received', () =>
+      resultsOf({ ranks: 3, settings }, (comm, { assert }) => {
+        const [right, left] = [(comm.rank + 1) % 3, (comm.rank + 2) % 3];
+        for (let i = 0; i < 500; i++) comm.sendSync(Int32Array.of(comm.rank, i), right);
+        for (let i = 0; i < 500; i++)
+          assert.deepEqual(comm.recvSync(new Int32Array(2), left), Int32Array.of(left, i));
+      }));
+  });
+}
+
+describe('memory', () => {
+  it('from alloc is refused past the longest buffer of this Node', () =>
+    resultsOf({ ranks: 1 }, async (comm, { assert, load }) => {
+      const { constants } = await load('node:buffer');
+      assert.throws(() => comm.alloc(Float32Array, Math.ceil(constants.MAX_LENGTH / 4) + 1), RangeError);
+    }));
+
+  it('of early messages and of collectives goes with close()', async () => {
+    const env = { NODE_OPTIONS: '--expose-gc' };
+    const kept = await resultsOf({ env }, async (comm, { sleep }) => {
+      const data = new Uint8Array(4 * 2 ** 20);
+      const used = async () => {
+        for (let i = 0; i < 3; i++) await sleep(10).then(() => globalThis.gc());
+        return process.memoryUsage().arrayBuffers;
+      };
+      const before = await used();
+      comm.sendSync(data, comm.rank);
+      comm.allreduceSync(new Uint16Array(data.buffer), { dtype: 'float16' });
+      await comm.close();
+      return { bytes: (await used()) - before, stillInUse: [comm.rank, data.length] };
+    });
+    for (const { bytes } of kept) assert.ok(bytes < 2 ** 17, `${bytes} bytes are kept`);
+  });
+});
