@@ -81,6 +81,12 @@ Napi::Value View(Call call) {
   return Napi::ArrayBuffer::New(call.Env(), PointerAt(call, 0), SizeAt(call, 1));
 }
 
+// Node-API refuses whatever could run JavaScript once the thread is being torn down.
+bool IsEnding(Napi::Env env) {
+  napi_value result;
+  return napi_coerce_to_bool(env, env.Undefined(), &result) != napi_ok;
+}
+
 // lease(mapping, offset, bytes): a buffer that keeps the mapping alive.
 // When its memory is collected, the offset is queued for endedLeases().
 thread_local std::vector<double> ended_leases;
@@ -91,7 +97,8 @@ Napi::Value Lease(Call call) {
   char* start = mapping->At(call.Env(), offset, bytes);
   // Freeing the pages here, and not in JavaScript, needs no further turn of the event loop.
   const auto end = [mapping, offset, bytes](Napi::Env env, void* data) {
-    madvise(data, bytes, MADV_REMOVE);
+    // A thread may end in mid-call, while peers read what it has lent. Those pages go with the file.
+    if (!IsEnding(env)) madvise(data, bytes, MADV_REMOVE);
     Napi::MemoryManagement::AdjustExternalMemory(env, -static_cast<int64_t>(bytes));
     ended_leases.push_back(offset);
   };

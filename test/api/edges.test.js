@@ -111,6 +111,25 @@ for (const transport of ['shm', 'tcp']) {
 }
 
 describe('memory', () => {
+  it('from alloc keeps its contents, for peers that are reading it, when its thread is terminated', () =>
+    resultsOf({ ranks: 1, settings: null }, async (_, { assert, fs, load }) => {
+      const [{ Worker }, { once }] = await Promise.all([load('node:worker_threads'), load('node:events')]);
+      const source = `import('ringwire').then(async ({ init }) => {
+        globalThis.lent = (await init({ rank: 0, size: 1 })).alloc(Uint8Array, 4).fill(7);
+        require('node:worker_threads').parentPort.on('message', () => {}).postMessage('ready');
+      })`;
+      const worker = new Worker(source, { eval: true });
+      await once(worker, 'message');
+      // A peer holds the same file.
+      const paths = fs.readdirSync('/proc/self/fd').map((fd) => `/proc/self/fd/${fd}`);
+      const heap = paths.find(
+        (path) => fs.existsSync(path) && fs.readlinkSync(path).includes('memfd:ringwire'),
+      );
+      const held = fs.openSync(heap);
+      await worker.terminate();
+      assert.deepEqual([...fs.readFileSync(held)], [7, 7, 7, 7]);
+    }));
+
   it('from alloc is refused past the longest buffer of this Node', () =>
     resultsOf({ ranks: 1 }, async (comm, { assert, load }) => {
       const { constants } = await load('node:buffer');
