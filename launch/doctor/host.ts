@@ -71,11 +71,11 @@ function examineFabric(settings: Settings, problems: Problem[]): Fabric | undefi
   return fabric;
 }
 
-export function examineHost(): HostReport {
+export function examineHost(environment = process.env): HostReport {
   const problems: Problem[] = [];
   const addons = examineAddons();
   const launcher = examineLauncher(addons, problems);
-  const given = readSettings(process.env, problems);
+  const given = readSettings(environment, problems);
   const fabric = examineFabric(given, problems);
   const settings = fabric ? applyFabric(given, fabric).settings : given;
   const rdma = examineRdma(settings, problems);

@@ -1,11 +1,15 @@
 /** The part that needs other ranks. Each host's first rank speaks for it. */
 import { type Communicator, init } from '../../lib/index.js';
+import { variableOf } from '../../lib/settings.js';
 import { examineHost, type HostReport } from './host.js';
 import { LinkMeter } from './measure.js';
 import { type LinkReport, type Pair, scheduleRounds } from './survey.js';
 
 /** Someone is waiting for the answer. */
 const PATIENCE_MS = 60_000;
+
+/** With these the doctor would join the real job, or write over its files. */
+const NOT_FOR_THE_DOCTOR = ['joinFile', 'role', 'trace'];
 
 export interface Findings {
   readonly hosts: HostReport[];
@@ -60,7 +64,10 @@ function collect(comm: Communicator, leaders: readonly number[], own: Findings):
 }
 
 /** Connects the ranks and measures their links. Rank 0 gets the findings. */
-export async function examineJob(): Promise<{ ranks: number; findings?: Findings }> {
+export async function examineJob(
+  environment: NodeJS.ProcessEnv,
+): Promise<{ ranks: number; findings?: Findings }> {
+  for (const name of NOT_FOR_THE_DOCTOR) delete process.env[variableOf(name)];
   const comm = await init({
     initTimeoutMs: process.env.RINGWIRE_INIT_TIMEOUT_MS || PATIENCE_MS,
     timeoutMs: process.env.RINGWIRE_TIMEOUT_MS || PATIENCE_MS,
@@ -75,7 +82,7 @@ export async function examineJob(): Promise<{ ranks: number; findings?: Findings
     }
     // Only now, so that the error counters include this traffic.
     const findings =
-      comm.localRank === 0 ? collect(comm, leaders, { hosts: [examineHost()], links }) : undefined;
+      comm.localRank === 0 ? collect(comm, leaders, { hosts: [examineHost(environment)], links }) : undefined;
     await comm.barrier();
     return { ranks: comm.size, findings: comm.rank === 0 ? findings : undefined };
   } finally {

@@ -1,16 +1,11 @@
 import type { Settings } from '../../lib/settings.js';
-import { addressPort } from '../../lib/transports/verbs/choice.js';
-import { type Gid, portName, readErrorCounters } from '../../lib/transports/verbs/ports.js';
+import { addressPort, FULL_MEMBER } from '../../lib/transports/verbs/choice.js';
+import { type Port, portName, readErrorCounters } from '../../lib/transports/verbs/ports.js';
 import { probeVerbs, surveyPorts } from '../../lib/transports/verbs/probe.js';
 import { attempt, error, type Problem, warning } from './problem.js';
 
-export interface PortReport {
+export interface PortReport extends Omit<Port, 'device' | 'port' | 'distance'> {
   readonly name: string;
-  readonly state: string;
-  readonly linkLayer: string;
-  readonly gigabits: number;
-  readonly gids: readonly Gid[];
-  readonly pkeys: readonly number[];
   readonly errorCounters: Readonly<Record<string, number>>;
   /** Present if a rank would use the port. */
   readonly chosen?: { readonly network: string; readonly gidIndex: number; readonly pkey: number };
@@ -60,7 +55,7 @@ export function examineRdma(settings: Settings, problems: Problem[]): RdmaReport
   const reports = ports.map((port): PortReport => {
     const name = portName(port);
     const { state, linkLayer, gigabits, gids } = port;
-    const pkeys = port.pkeys.filter((key) => key & 0x7fff);
+    const pkeys = port.pkeys.filter((key) => key & ~FULL_MEMBER);
     const facts = { name, state, linkLayer, gigabits, gids, pkeys, errorCounters: readErrorCounters(port) };
     const choice = chosen.find((other) => portName(other) === name);
     if (choice)
@@ -73,13 +68,14 @@ export function examineRdma(settings: Settings, problems: Problem[]): RdmaReport
   problems.push(...reports.filter((port) => port.chosen).flatMap(counterProblems));
 
   const fix = 'Correct devices, gidIndex, pkey or virtualFabric, or unset them.';
-  const card = attempt(problems, fix, () => probeVerbs(settings)) ?? 'the settings cannot be met';
+  const card = attempt(problems, fix, () => probeVerbs(settings));
+  if (card === undefined) return { ports: reports, unusable: 'the settings cannot be met' };
   if (typeof card === 'object') return { ports: reports };
   const wanted = settings.transport === 'verbs' || (settings.transport === 'auto' && ports.length > 0);
   const complain = settings.transport === 'verbs' ? error : warning;
   const faults = ports.map((port) => addressPort(port, {})).filter((fault) => typeof fault === 'string');
   const reasons = faults.length > 0 && faults.length === ports.length ? faults : [card];
-  if (wanted && card !== 'the settings cannot be met')
+  if (wanted)
     problems.push(...reasons.map((reason) => complain(...splitReason(`Verbs cannot be used: ${reason}`))));
   return { ports: reports, unusable: card };
 }

@@ -42,11 +42,13 @@ export function compile(ranks: number, { hosts, links }: Findings, ofJob: readon
 
 /** Only rank 0 has a report. Any other rank throws what kept it from the job. */
 export async function examine(): Promise<Report | undefined> {
-  const alone = (...ofJob: Problem[]): Report => compile(0, { hosts: [examineHost()], links: [] }, ofJob);
+  const environment = { ...process.env };
+  const alone = (...ofJob: Problem[]): Report =>
+    compile(0, { hosts: [examineHost(environment)], links: [] }, ofJob);
   const launcher = detectLauncher(process.env);
   if (!('rank' in launcher)) return alone();
   try {
-    const { ranks, findings } = await examineJob();
+    const { ranks, findings } = await examineJob(environment);
     return findings && compile(ranks, findings);
   } catch (error) {
     if (!(error instanceof RingwireError) || launcher.rank !== 0) throw error;

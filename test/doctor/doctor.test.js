@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 
 import { COMPUTE, configOf, writeSysfs } from '../fabric/files.js';
@@ -76,8 +76,16 @@ describe('ringwire doctor', () => {
     assert.match(stdout, /The core addon is not built\.\n +Fix: .*npm rebuild ringwire/);
   });
 
-  it('prints one report for a job', async () => {
-    const { stdout } = assertSucceeded(await runJob(CLI, { ranks: 3, args: ['doctor'] }));
+  it('prints one report for a job, and keeps off the files of the real one', async () => {
+    const env = { RINGWIRE_JOIN_FILE: `${folder}/join`, RINGWIRE_TRACE: `${folder}/trace` };
+    writeFileSync(env.RINGWIRE_JOIN_FILE, 'of the real job');
+    const before = readdirSync(folder);
+    const { stdout } = assertSucceeded(await runJob(CLI, { ranks: 3, args: ['doctor'], env }));
+    assert.deepEqual(
+      [readdirSync(folder), readFileSync(env.RINGWIRE_JOIN_FILE, 'utf8')],
+      [before, 'of the real job'],
+    );
+    assert.match(stdout, /joinFile=.* \(from RINGWIRE_JOIN_FILE\)/);
     assert.equal(stdout.match(/Launcher +ringwire run/g).length, 1);
     assert.match(stdout, /Job of 3 ranks on 1 host\n/);
     assert.match(stdout, /\(rank 0\) .*\(rank 1\) +shm +[\d.]+ us +[\d.]+ [MG]B\/s +[\d.]+ [MG]B\/s/);
