@@ -7,8 +7,8 @@ import { describeShapes, type Gradients, Layout, type Shape } from './layout.js'
 import { type Calls, runAwaited, runBlocking, type Steps } from './twins.js';
 import { clip, convert, type HalfName, sumOfSquares } from './vectors.js';
 
-/** On one host, a bucket is reduced while it is still in the core's cache. A network needs more in flight. */
-const BUCKET_BYTES = { oneHost: 2 ** 19, network: 2 ** 23 };
+/** Small enough to be reduced while it is still in cache, and large enough that ranks seldom wait for each other. */
+const BUCKET_BYTES = 4 * 2 ** 20;
 
 export interface ReducerOptions {
   /** The float32 bytes that one allreduce takes. */
@@ -59,8 +59,7 @@ export class GradientReducer {
 
   /** A local call. The first step checks that every rank gave the same shapes and options. */
   constructor(comm: Communicator, shapes: readonly Shape[], options: ReducerOptions = {}) {
-    const usual = comm.localSize === comm.size ? BUCKET_BYTES.oneHost : BUCKET_BYTES.network;
-    const { bucketBytes = usual, compression, maxNorm, ...others } = options;
+    const { bucketBytes = BUCKET_BYTES, compression, maxNorm, ...others } = options;
     checkNoOtherOptions(others);
     if (![undefined, 'float16', 'bfloat16'].includes(compression))
       throw new TypeError(`compression must be 'float16' or 'bfloat16', not ${show(compression)}.`);

@@ -44,7 +44,7 @@ async function timeTheirs() {
     runCommand(command, { env: { RANK: rank, GLOO_SOCKET_IFNAME: 'lo' }, timeoutMs: 300_000 });
   try {
     const [first] = (await Promise.all(Array.from({ length: ranks }, start))).map(assertSucceeded);
-    return JSON.parse(first.stdout);
+    return JSON.parse(first.stdout.trim().split('\n').at(-1));
   } finally {
     rmSync(folder, { recursive: true });
   }
