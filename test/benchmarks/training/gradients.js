@@ -17,7 +17,7 @@ const { values } = parseArgs({
   },
 });
 const ranks = Number(values.ranks);
-const COMMON = { steps: 10, warmUp: 3 };
+const COMMON = { steps: 7, warmUp: 2 };
 const OURS = { 'ringwire reduceSync': {}, 'ringwire reduce': { awaited: true } };
 const THEIRS = {
   'DDP, defaults': {},
