@@ -5,6 +5,8 @@ import { open, rename, rm, writeFile } from 'node:fs/promises';
 import { errnoOf, messageOf, RingwireError } from '../errors.js';
 import type { Card } from './card.js';
 
+const READS = 20;
+
 export interface Invitation {
   /** In hexadecimal. */
   readonly secret: string;
@@ -25,10 +27,11 @@ function isNameless(path: string): boolean {
 }
 
 export async function writeJoinFile(path: string, invitation: Invitation): Promise<void> {
-  const text = JSON.stringify({ ringwire: 1, ...invitation });
+  const text = `${JSON.stringify({ ringwire: 1, ...invitation })}\n`;
   const draft = `${path}.${randomBytes(8).toString('hex')}`;
   try {
-    if (isNameless(path)) return await writeFile(path, text);
+    // Never truncated, or a reader would take it for unwritten. Only its first line counts.
+    if (isNameless(path)) return await writeFile(path, text, { flag: 'r+' });
     await writeFile(draft, text, { mode: 0o600, flag: 'wx' });
     await rename(draft, path);
   } catch (cause) {
@@ -38,7 +41,7 @@ export async function writeJoinFile(path: string, invitation: Invitation): Promi
 }
 
 /** Undefined if no job has written it yet. Any other file is refused, so that no job overwrites it. */
-export async function readJoinFile(path: string): Promise<Invitation | undefined> {
+export async function readJoinFile(path: string, tries = READS): Promise<Invitation | undefined> {
   let file;
   try {
     file = await open(path);
@@ -46,10 +49,11 @@ export async function readJoinFile(path: string): Promise<Invitation | undefined
     if (text === '') return undefined;
     if (!text.startsWith('{"ringwire":1,')) throw new Error('it holds something else');
     if (uid !== process.geteuid?.() || mode & 0o077) throw new Error('other users have access to it');
-    return JSON.parse(text) as Invitation;
+    return JSON.parse(text.split('\n')[0]) as Invitation;
   } catch (cause) {
     const beingWritten = errnoOf(cause) === 'ESTALE' || (cause instanceof SyntaxError && isNameless(path));
-    if (errnoOf(cause) === 'ENOENT' || beingWritten) return undefined;
+    if (beingWritten && tries > 1) return await readJoinFile(path, tries - 1);
+    if (errnoOf(cause) === 'ENOENT') return undefined;
     throw unusable(path, cause);
   } finally {
     await file?.close();

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 import { ControlClient } from '../control/client.js';
 import { RingwireError, toFault } from '../errors.js';
@@ -14,7 +15,7 @@ import { type Card, createCard, topologyOf } from './card.js';
 import { joinLate } from './join-late.js';
 import type { KeyValueStore, Placement } from './key-value-store.js';
 import { openStore } from './open-store.js';
-import { cardsToRead } from './roster.js';
+import { cardsToRead, parentOf } from './roster.js';
 
 const SECRET_BYTES = 32;
 /** Lets the program report the error before the launcher ends it. */
@@ -66,7 +67,14 @@ async function meet(
   opened.length = 0;
   const job = new Job(
     rank,
-    await control.ask('enrol', { member: rank, size, secret, settings, sockets, cards }),
+    await control
+      .ask('enrol', { member: rank, size, secret, settings, sockets, cards })
+      .catch(async (error: unknown) => {
+        // A parent on this machine can only have ended, perhaps for another rank's death. The launcher may know whose.
+        if (rank > 0 && cards.get(parentOf(rank))!.machineKey === card.machineKey)
+          await Promise.race([store.fence(), sleep(ABORT_DELAY_MS)]);
+        throw error;
+      }),
     control,
   );
   if (rank === 0) await control.ask('publish', [...job.cards.keys()]);

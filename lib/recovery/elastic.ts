@@ -106,8 +106,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
     const { options, ledger, flags, shared, comm } = this;
     const { steps = Infinity, commitEvery = 1, checkpointEvery = Infinity } = options;
     const mayGrow = this.strategies.includes('elastic-training') && comm.size < shared.maxSize;
-    await options.onRestore?.(this, { by: shared.by, error: this.error });
-    [shared.by, this.error] = [[], undefined];
+    await this.announceChange();
     this.asked = { commit: false, finish: false };
     for (let turnedAt = performance.now(); ;) {
       await options.step(this);
@@ -129,6 +128,11 @@ class ElasticLoop<State extends object> implements Loop<State> {
         await this.save();
       if (shared.finished || this.step >= steps || flags[Flag.Change] > 0) return;
     }
+  }
+
+  private async announceChange(): Promise<void> {
+    await this.options.onRestore?.(this, { by: this.shared.by, error: this.error });
+    [this.shared.by, this.error] = [[], undefined];
   }
 
   /** Brings all ranks to one commit and one lineup. Returns how the loop ends here, if it does. */
@@ -243,6 +247,8 @@ class ElasticLoop<State extends object> implements Loop<State> {
   /** Ends by agreement: after a mere collective, some ranks might finish while the others roll back. */
   private async conclude(): Promise<'finished'> {
     const { comm } = this;
+    // A job may resume from the checkpoint of its last step.
+    if (this.shared.by.length > 0) await this.announceChange();
     if (comm.rank === 0 && this.options.checkpointEvery !== undefined) await this.save();
     this.comm = (await comm.regroup(Array.from({ length: comm.size }, (_, rank) => rank)))!;
     return 'finished';

@@ -129,6 +129,13 @@ describe('the elastic loop', () => {
     assert.equal(resumed.reports[1].outcome, 'unused');
   });
 
+  it('restores the state of a job that had already finished, and makes no step', async () => {
+    const options = { checkpoint: `${folder.path}/state.ckpt`, checkpointEvery: 4 };
+    await run(1, CONTINUE, options);
+    const [again] = assertFinished(await run(1, CONTINUE, options), sizes(10, 1));
+    assert.deepEqual([story(again), again.calls], [['start at 10'], 0]);
+  });
+
   it('refuses a damaged checkpoint rather than start afresh', async () => {
     const checkpoint = `${folder.path}/state.ckpt`;
     writeFileSync(checkpoint, 'RINGWIRE');
