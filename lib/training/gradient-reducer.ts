@@ -2,13 +2,16 @@ import { checkInteger, show } from '../api/request.js';
 import type { Communicator } from '../communicator.js';
 import { checkAlike } from './agreement.js';
 import { checkNoOtherOptions, readBatchSize, readMaxNorm, type Weighting } from './arguments.js';
+import { type Bucket, Buckets } from './buckets.js';
 import { GradientSum } from './gradient-sum.js';
 import { describeShapes, type Gradients, Layout, type Shape } from './layout.js';
 import { type Calls, runAwaited, runBlocking, type Steps } from './twins.js';
-import { clip, convert, type HalfName, sumOfSquares } from './vectors.js';
+import { anyOverlap, blend, clip, convert, type HalfName, sumOfSquares } from './vectors.js';
 
 /** Small enough to be reduced while it is still in cache, and large enough that ranks seldom wait for each other. */
 const BUCKET_BYTES = 4 * 2 ** 20;
+/** From here on, a call of its own costs a tensor less than packing it. */
+const IN_PLACE_BYTES = 256 * 1024;
 
 export interface ReducerOptions {
   /** The float32 bytes that one allreduce takes. */
@@ -17,24 +20,18 @@ export interface ReducerOptions {
   compression?: HalfName;
   /** Scales the average down to this L2 norm, over all tensors. */
   maxNorm?: number;
+  /** Lets `reduce` overwrite large gradients with their averages, and so not pack them. */
+  inPlace?: boolean;
 }
 
 /** The same bits on every rank. */
 export interface Average {
-  /** Views that are good until the reducer's next use. Undefined where no rank gave a gradient. */
+  /** They are good until the reducer's next use. Undefined where no rank gave a gradient. */
   readonly gradients: (Float32Array | undefined)[];
   /** The samples of all ranks. 0 means that no rank had any. */
   readonly batchSize: number;
   /** With `maxNorm`, the norm before clipping. */
   readonly norm: number | undefined;
-}
-
-interface Bucket {
-  readonly start: number;
-  readonly values: Float32Array;
-  readonly wire: Uint16Array | undefined;
-  /** The elements that have not been packed in this step. */
-  missing: number;
 }
 
 /**
@@ -45,11 +42,13 @@ export class GradientReducer {
   readonly #comm: Communicator;
   readonly #layout: Layout;
   readonly #sum: GradientSum;
-  readonly #buckets: Bucket[] = [];
-  readonly #bucketLength: number;
+  readonly #buckets: Buckets;
+  readonly #wire: Uint16Array | undefined;
+  readonly #inPlace: boolean;
   readonly #compression: HalfName | undefined;
   readonly #maxNorm: number | undefined;
-  #checked = false;
+  /** What the ranks must agree on, until they have been found to. */
+  #unchecked: string[] | undefined;
 
   #phase: 'idle' | 'adding' | 'busy' = 'idle';
   readonly #added = new Set<number>();
@@ -59,27 +58,23 @@ export class GradientReducer {
 
   /** A local call. The first step checks that every rank gave the same shapes and options. */
   constructor(comm: Communicator, shapes: readonly Shape[], options: ReducerOptions = {}) {
-    const { bucketBytes = BUCKET_BYTES, compression, maxNorm, ...others } = options;
+    const { bucketBytes = BUCKET_BYTES, compression, maxNorm, inPlace = false, ...others } = options;
     checkNoOtherOptions(others);
     if (![undefined, 'float16', 'bfloat16'].includes(compression))
       throw new TypeError(`compression must be 'float16' or 'bfloat16', not ${show(compression)}.`);
     this.#comm = comm;
     this.#compression = compression;
     this.#maxNorm = readMaxNorm(maxNorm);
-    this.#bucketLength = Math.floor(checkInteger('bucketBytes', bucketBytes, 4, 2 ** 40) / 4);
+    this.#inPlace = inPlace && !compression;
     this.#layout = new Layout(shapes);
+    const bucketLength = Math.floor(checkInteger('bucketBytes', bucketBytes, 4, 2 ** 40) / 4);
+    this.#buckets = new Buckets(this.#layout, bucketLength, (index) => this.#standsAlone(index));
     this.#sum = new GradientSum(comm, this.#layout);
-    const { flat } = this.#sum;
-    const wire = compression && comm.alloc(Uint16Array, flat.length);
-    for (let start = 0; start < flat.length; start += this.#bucketLength) {
-      const end = start + this.#bucketLength;
-      this.#buckets.push({
-        start,
-        values: flat.subarray(start, end),
-        wire: wire?.subarray(start, end),
-        missing: 0,
-      });
-    }
+    this.#wire = compression && comm.alloc(Uint16Array, this.#layout.length);
+    this.#unchecked = [
+      ...describeShapes(shapes),
+      `bucketBytes ${bucketBytes}, compression ${compression}, maxNorm ${maxNorm}, inPlace ${inPlace}`,
+    ];
   }
 
   /** Keeps a batch's gradients for the next step, with no communication. */
@@ -112,7 +107,7 @@ export class GradientReducer {
     checkInteger('index', index, 0, this.#layout.shapes.length - 1);
     this.#layout.checkTensor(index, gradient);
     if (this.#added.has(index)) throw new RangeError(`Tensor ${index} has been added already in this step.`);
-    this.#pack(index, gradient);
+    this.#pack(index, gradient, false);
   }
 
   /** Ends the step. Tensors that were not added count as zero. */
@@ -122,6 +117,10 @@ export class GradientReducer {
 
   finishSync(): Average {
     return runBlocking(this.#comm, (calls) => this.#finish(calls, []));
+  }
+
+  #standsAlone(index: number): boolean {
+    return this.#inPlace && 4 * this.#layout.lengthOf(index) >= IN_PLACE_BYTES;
   }
 
   #expect(phase: 'idle' | 'adding'): void {
@@ -136,6 +135,8 @@ export class GradientReducer {
   *#reduce(calls: Calls, gradients: Gradients | undefined, weighting: Weighting | undefined): Steps<Average> {
     const batchSize = readBatchSize(weighting);
     if (gradients !== undefined) this.#layout.checkGradients(gradients);
+    if (this.#inPlace && gradients && anyOverlap(gradients.filter((gradient) => gradient != null)))
+      throw new RangeError('With inPlace, no two gradients may share memory.');
     // An inline engine moves only while it is called, so there is nothing to overlap with.
     const blocking = calls.blocking && this.#comm.settings.progress === 'inline';
     yield* this.#begin(calls, gradients ? batchSize : 0, blocking);
@@ -146,68 +147,75 @@ export class GradientReducer {
     this.#expect('idle');
     this.#phase = 'busy';
     try {
-      if (!this.#checked) {
-        const options = `bucketBytes ${4 * this.#bucketLength}, compression ${this.#compression}, maxNorm ${this.#maxNorm}`;
-        yield* checkAlike(calls, this.#comm, [...describeShapes(this.#layout.shapes), options]);
-      }
-      this.#checked = true;
+      if (this.#unchecked) yield* checkAlike(calls, this.#comm, this.#unchecked);
+      this.#unchecked = undefined;
       yield* this.#sum.weigh(calls, batchSize);
     } finally {
       this.#phase = 'idle';
     }
-    for (const bucket of this.#buckets) bucket.missing = bucket.values.length;
-    this.#unstarted = this.#sum.total > 0 ? this.#buckets.length : 0;
+    this.#buckets.reset();
+    this.#unstarted = this.#sum.total > 0 ? this.#buckets.all.length : 0;
     this.#blocking = blocking;
     this.#added.clear();
     this.#phase = 'adding';
   }
 
-  #pack(index: number, gradient: Gradients[number]): void {
-    const { [index]: start, [index + 1]: tensorEnd } = this.#layout.starts;
-    for (let end = tensorEnd; end > start;) {
-      const bucket = this.#buckets[Math.floor((end - 1) / this.#bucketLength)];
-      const from = Math.max(start, bucket.start);
-      this.#sum.pack(index, gradient, from - start, end - start);
-      bucket.missing -= end - from;
-      end = from;
-      while (this.#unstarted > 0 && this.#buckets[this.#unstarted - 1].missing === 0)
-        this.#start(this.#buckets[--this.#unstarted]);
+  #pack(index: number, gradient: Gradients[number], borrow: boolean): void {
+    const { [index]: start, [index + 1]: end } = this.#layout.starts;
+    const { all, of } = this.#buckets;
+    const sum = this.#sum;
+    for (const bucket of of[index].toReversed()) {
+      const [from, to] = [Math.max(start, bucket.start) - start, Math.min(end, bucket.end) - start];
+      if (borrow) bucket.borrowed = gradient!.subarray(from, to);
+      else sum.pack(index, gradient, from, to);
+      if (bucket.borrowed && sum.scale !== 1) blend(bucket.borrowed, bucket.borrowed, sum.scale);
+      bucket.missing -= to - from;
+      while (all[this.#unstarted - 1]?.missing === 0) this.#start(all[--this.#unstarted]);
     }
-    this.#sum.packed(index, gradient);
+    sum.packed(index, gradient);
     this.#added.add(index);
   }
 
-  #start({ values, wire }: Bucket): void {
-    const dtype = this.#compression;
-    if (wire) convert(wire, values, dtype!);
-    if (this.#blocking) this.#comm.allreduceSync(wire ?? values, { dtype });
+  #start({ start, end, borrowed }: Bucket): void {
+    const options = { op: 'avg', dtype: this.#compression } as const;
+    const values = borrowed ?? this.#sum.flat.subarray(start, end);
+    const wire = this.#wire?.subarray(start, end);
+    if (wire) convert(wire, values, this.#compression!);
+    if (this.#blocking) this.#comm.allreduceSync(wire ?? values, options);
     // A failure also fails the step's last collective, which reports it.
-    else this.#comm.allreduce(wire ?? values, { dtype }).catch(() => undefined);
+    else this.#comm.allreduce(wire ?? values, options).catch(() => undefined);
   }
 
   *#finish(calls: Calls, gradients: Gradients): Steps<Average> {
     this.#expect('adding');
     this.#phase = 'busy';
     const sum = this.#sum;
+    // A progress thread would copy a plain array twice.
+    const mayBorrow = sum.scale > 0 && this.#comm.settings.progress === 'inline';
+    const results = [...sum.views];
     try {
-      for (let index = sum.views.length - 1; index >= 0 && sum.total > 0; index--)
-        if (!this.#added.has(index)) this.#pack(index, gradients[index]);
+      for (let index = results.length - 1; index >= 0 && sum.total > 0; index--) {
+        const gradient = gradients[index];
+        if (gradient && mayBorrow && this.#standsAlone(index) && !sum.given[index]) results[index] = gradient;
+        if (!this.#added.has(index)) this.#pack(index, gradient, results[index] !== sum.views[index]);
+      }
       // Collectives run in order, so every bucket is done when this one is.
       yield calls.allreduce(sum.given, { op: 'or' });
-      for (const { values, wire } of this.#buckets) if (wire) convert(values, wire, this.#compression!);
-      const averages = sum.views.map((view, index) => (sum.given[index] ? view : undefined));
-      return { gradients: averages, batchSize: sum.total, norm: this.#clip() };
+      if (this.#wire) convert(sum.flat, this.#wire, this.#compression!);
+      const averages = results.map((values, index) => (sum.given[index] ? values : undefined));
+      return { gradients: averages, batchSize: sum.total, norm: this.#clip(averages) };
     } finally {
       sum.reset();
+      this.#buckets.reset();
       this.#phase = 'idle';
     }
   }
 
-  #clip(): number | undefined {
+  #clip(averages: Gradients): number | undefined {
     if (this.#maxNorm === undefined) return undefined;
-    const { flat, total } = this.#sum;
-    const norm = total > 0 ? Math.sqrt(sumOfSquares(flat)) : 0;
-    clip(flat, norm, this.#maxNorm);
+    const tensors = averages.filter((values) => values != null);
+    const norm = Math.sqrt(tensors.reduce((squares, values) => squares + sumOfSquares(values), 0));
+    for (const values of tensors) clip(values, norm, this.#maxNorm);
     return norm;
   }
 }

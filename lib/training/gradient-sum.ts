@@ -4,8 +4,8 @@ import type { Calls, Steps } from './twins.js';
 import { blend } from './vectors.js';
 
 /**
- * This rank's part of an average of gradients, in one array of `alloc` memory. Each batch is multiplied by its
- * share of all ranks' samples as it is packed, so that a plain sum over the ranks finishes the average.
+ * This rank's part of an average of gradients, in one array of `alloc` memory. Each batch is multiplied by its size
+ * over that of the mean rank's as it is packed, so that a plain average over the ranks is the weighted one.
  */
 export class GradientSum {
   readonly flat: Float32Array;
@@ -14,11 +14,12 @@ export class GradientSum {
   readonly given: Uint8Array;
   /** The samples of all ranks in this step. */
   total = 0;
+  /** The factor for this rank's last batch, which is 0 if that is empty. */
+  scale = 0;
   private accumulated = 0;
-  private batchSize = 0;
 
   constructor(
-    comm: Communicator,
+    private readonly comm: Communicator,
     private readonly layout: Layout,
   ) {
     this.flat = comm.alloc(Float32Array, layout.length);
@@ -42,22 +43,21 @@ export class GradientSum {
   *weigh(calls: Calls, batchSize: number): Steps<void> {
     const samples = Float64Array.of(this.accumulated + batchSize);
     yield calls.allreduce(samples);
-    this.batchSize = batchSize;
     [this.total] = samples;
+    this.scale = batchSize && (batchSize * this.comm.size) / this.total;
   }
 
   /** Packs the elements from `start` to `end` of a tensor's last gradient. Then comes `packed`. */
   pack(index: number, gradient: Gradients[number], start = 0, end = Infinity): void {
     const target = this.views[index].subarray(start, end);
-    const keep = this.given[index] && 1 / this.total;
-    if (gradient && this.batchSize > 0)
-      blend(target, gradient.subarray(start, end), this.batchSize / this.total, keep);
+    const keep = this.given[index] && this.comm.size / this.total;
+    if (gradient && this.scale > 0) blend(target, gradient.subarray(start, end), this.scale, keep);
     else if (keep) blend(target, target, keep);
     else target.fill(0);
   }
 
   packed(index: number, gradient: Gradients[number]): void {
-    if (gradient && this.batchSize > 0) this.given[index] = 1;
+    if (gradient && this.scale > 0) this.given[index] = 1;
   }
 
   reset(): void {

@@ -15,7 +15,7 @@ export { DistributedSampler } from './sampler.js';
 
 /** Nested objects and lists of arrays. An interface does not pass for a `JsTree`, so this is looser. */
 export type Tree = object;
-export type AverageOptions = ReducerOptions & Weighting;
+export type AverageOptions = Omit<ReducerOptions, 'inPlace'> & Weighting;
 
 /** A program may average a few trees in turn. One whose shapes keep changing must not hoard memory. */
 const KEPT_REDUCERS = 8;

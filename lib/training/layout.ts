@@ -29,12 +29,16 @@ export class Layout {
     return this.starts.at(-1)!;
   }
 
+  lengthOf(index: number): number {
+    return this.starts[index + 1] - this.starts[index];
+  }
+
   viewsOf(flat: Float32Array): Float32Array[] {
     return this.shapes.map((_, index) => flat.subarray(this.starts[index], this.starts[index + 1]));
   }
 
   checkTensor(index: number, values: unknown): void {
-    const length = this.starts[index + 1] - this.starts[index];
+    const length = this.lengthOf(index);
     if (typeOfArray(values) !== DataType.Float32)
       throw new TypeError(`Tensor ${index} must be a Float32Array, not ${show(values)}.`);
     if ((values as Float32Array).length !== length)

@@ -112,7 +112,7 @@ export class ShardedOptimizer {
       yield* sum.weigh(calls, gradients ? batchSize : 0);
       if (sum.total === 0) return { batchSize: 0, norm: this.#maxNorm && 0 };
       sum.views.forEach((_, index) => sum.pack(index, gradients?.[index]));
-      yield calls.reduceScatter(sum.flat, { out: shard.gradients, counts });
+      yield calls.reduceScatter(sum.flat, { op: 'avg', out: shard.gradients, counts });
       const norm = yield* this.#clip(calls);
       this.#readShard();
       this.#update(shard.parameters, shard.gradients);

@@ -42,3 +42,11 @@ export function convert(
 export function clip(values: Float32Array, norm: number, maxNorm: number): void {
   if (norm > maxNorm) blend(values, values, maxNorm / norm);
 }
+
+export function anyOverlap(arrays: readonly Float32Array[]): boolean {
+  const spans = arrays
+    .map((array) => [native.addressOf(array), array.byteLength])
+    .filter(([, bytes]) => bytes > 0);
+  spans.sort(([a], [b]) => a - b);
+  return spans.some(([start, bytes], index) => start + bytes > spans[index + 1]?.[0]);
+}

@@ -115,6 +115,37 @@ describe('the gradient reducer', () => {
       }
     }));
 
+  it('averages large gradients where they are with inPlace, whatever the other ranks give', () =>
+    resultsOf({ ranks: 3 }, async (comm, { assert, load }) => {
+      const { checkReplicas, GradientReducer } = await load('ringwire/training');
+      const lengths = [70_000, 3, 0, 5, 150_001, 65_536];
+      const [packing, inPlace] = [false, true].map(
+        (inPlace) => new GradientReducer(comm, lengths, { bucketBytes: 300_000, maxNorm: 100, inPlace }),
+      );
+      for (let step = 0; step < 8; step++) {
+        const gradients = lengths.map((length) =>
+          new Float32Array(length).map((_, i) => Math.sin(i + step * comm.rank)),
+        );
+        const accumulates = step & 1 && comm.rank === 1;
+        if (accumulates) for (const reducer of [packing, inPlace]) reducer.accumulate(gradients);
+        if (step === 3 && comm.rank === 2) gradients[4] = null;
+        const batchSize = step & 2 ? comm.rank : 4;
+        const expected = packing.reduceSync(gradients, { batchSize }).gradients;
+        const actual = (await inPlace[step & 4 ? 'reduce' : 'reduceSync'](gradients, { batchSize }))
+          .gradients;
+        assert.equal(actual[0] === gradients[0], batchSize > 0 && !accumulates);
+        actual.forEach((values, index) =>
+          assert.ok(values.every((value, i) => Math.abs(value - expected[index][i]) < 1e-6)),
+        );
+        await checkReplicas(comm, actual);
+      }
+      const shared = new Float32Array(150_001);
+      assert.throws(
+        () => inPlace.reduceSync(lengths.map((length) => shared.subarray(0, length))),
+        /share memory/,
+      );
+    }));
+
   it('reports a failure in the middle of a step once, where the step is awaited', async () => {
     const codes = await resultsOf({}, async (comm, { failureOf, load }) => {
       const { GradientReducer } = await load('ringwire/training');

@@ -7,7 +7,7 @@ import { type Average, GradientReducer, type ReducerOptions } from '../gradient-
 import type { Gradients } from '../layout.js';
 import { assign, copyOf, type Model, variablesOf } from './state.js';
 
-export interface DistributeOptions extends ReducerOptions {
+export interface DistributeOptions extends Omit<ReducerOptions, 'inPlace'> {
   /** The batches that each rank adds up, with no communication, for one update. 1 unless given. */
   batchesPerStep?: number;
 }
@@ -30,7 +30,8 @@ export class Replica {
     private readonly applyLocally: (gradients: NamedGradients) => void,
     { batchesPerStep = 1, ...options }: DistributeOptions,
   ) {
-    this.options = options;
+    // The cpu backend's arrays are its tensors' own memory.
+    this.options = { ...options, inPlace: false };
     this.batchesPerStep = checkInteger('batchesPerStep', batchesPerStep, 1, 2 ** 31);
     this.reducer = new GradientReducer(comm, [], options);
   }

@@ -39,10 +39,10 @@ class Model(torch.nn.Module):
 
 
 def time_backward(model):
-    for gradient in ready:
-        gradient.fill_(rank + 1)
     times = []
     for _ in range(job["warmUp"] + job["steps"]):
+        for gradient in ready:
+            gradient.fill_(rank + 1)
         model.zero_grad(set_to_none=True)
         loss = model(torch.zeros(()))
         dist.barrier()

@@ -9,7 +9,7 @@ import { LENGTHS, SHAPES } from './resnet50.js';
 
 const { steps, warmUp, variants } = JSON.parse(process.argv[2]);
 const comm = await init();
-const gradients = LENGTHS.map((length) => new Float32Array(length).fill(comm.rank + 1));
+const gradients = LENGTHS.map((length) => new Float32Array(length));
 
 const results = {};
 for (const [name, { awaited, ...options }] of Object.entries(variants)) {
@@ -17,6 +17,7 @@ for (const [name, { awaited, ...options }] of Object.entries(variants)) {
   const times = new Float64Array(steps);
   let average;
   for (let step = -warmUp; step < steps; step++) {
+    for (const gradient of gradients) gradient.fill(comm.rank + 1);
     comm.barrierSync();
     const start = performance.now();
     average = awaited ? await reducer.reduce(gradients) : reducer.reduceSync(gradients);

@@ -18,7 +18,12 @@ const { values } = parseArgs({
 });
 const ranks = Number(values.ranks);
 const COMMON = { steps: 7, warmUp: 2 };
-const OURS = { 'ringwire reduceSync': {}, 'ringwire reduce': { awaited: true } };
+const OURS = {
+  'ringwire reduceSync': {},
+  'ringwire reduce': { awaited: true },
+  'ringwire reduceSync, inPlace': { inPlace: true },
+  'ringwire reduce, inPlace': { inPlace: true, awaited: true },
+};
 const THEIRS = {
   'DDP, defaults': {},
   'DDP, bucket views': { gradient_as_bucket_view: true },
