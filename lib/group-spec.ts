@@ -1,9 +1,9 @@
 import { createTopology } from './algorithms/topology.js';
 import { type Card, isCrowded } from './bootstrap/card.js';
-import type { Settings } from './settings.js';
+import type { Settings, TransportName } from './settings.js';
 import type { Party } from './signature.js';
-import { chooseTransport } from './transports/index.js';
-import type { LinkTerms } from './transports/link.js';
+import { chooseTransport, TRANSPORT_TABLE } from './transports/index.js';
+import type { LinkTerms, Transport } from './transports/link.js';
 import type { TunedLayout, TunedRow } from './tuning.js';
 
 /**
@@ -42,16 +42,25 @@ export function termsWith(spec: GroupSpec, peer: number): LinkTerms {
   return { slotBytes, settings, self: cards[spec.rank], peer: cards[peer], heapFile, heapBounds };
 }
 
+export function transportNameWith({ settings, cards, rank }: GroupSpec, peer: number): TransportName {
+  return chooseTransport(settings, cards[rank], cards[peer]);
+}
+
+export function transportWith(spec: GroupSpec, peer: number): Transport {
+  return TRANSPORT_TABLE[transportNameWith(spec, peer)];
+}
+
 export function usesOnlySharedMemory(settings: Settings, cards: readonly Card[]): boolean {
   return cards.every((card) => chooseTransport(settings, cards[0], card) === 'shm');
 }
 
 /**
- * A slice should stay in the core's cache through shared memory, and pay for its system call on a network.
- * Larger groups have more links, so they get smaller slots.
+ * A slice should stay in the core's cache through shared memory, pay for its system calls over TCP,
+ * and lock little memory on verbs. Larger groups have more links, so they get smaller slots.
  */
 export function chooseSlotBytes(settings: Settings, cards: readonly Card[]): number {
-  const largest = usesOnlySharedMemory(settings, cards) ? 64 * 1024 : 256 * 1024;
+  const anyVerbs = settings.transport !== 'tcp' && cards.some((card) => typeof card.verbs === 'object');
+  const largest = (usesOnlySharedMemory(settings, cards) ? 64 : anyVerbs ? 128 : 512) * 1024;
   return settings.sliceSize ?? largest / (cards.length <= 8 ? 1 : cards.length <= 32 ? 2 : 4);
 }
 

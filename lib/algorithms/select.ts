@@ -22,7 +22,8 @@ export interface Situation {
 }
 
 function hasLayout(layout: Layout, { sharedMemory, topology: { hosts, size } }: Situation): boolean {
-  return layout === 'shared-memory' ? sharedMemory : hosts.length > 1 && size > hosts.length;
+  if (layout === 'multi-rank-hosts') return hosts.length > 1 && size > hosts.length;
+  return sharedMemory === (layout === 'shared-memory');
 }
 
 function applies(row: Row, situation: Situation): boolean {

@@ -1,8 +1,8 @@
 import type { AlgorithmName } from './catalogue.js';
 import type { Collective } from './plan.js';
 
-/** `shared-memory`: every link is. `multi-rank-hosts`: several hosts, and more ranks than hosts. */
-export type Layout = 'shared-memory' | 'multi-rank-hosts';
+/** `shared-memory`: every link is. `network`: some link is not. `multi-rank-hosts`: several hosts, and more ranks than hosts. */
+export type Layout = 'shared-memory' | 'network' | 'multi-rank-hosts';
 
 /** A row applies when all the conditions that it has hold. Limits are inclusive. */
 export interface Row {
@@ -46,6 +46,8 @@ export const SELECTION_TABLE: Required<SelectionTable> = {
   allreduce: [
     { algorithm: 'hierarchical-tree', maxBytes: 16 * KiB, layout: 'multi-rank-hosts' },
     { algorithm: 'recursive-doubling', maxBytes: 16 * KiB },
+    // Two ranks send as much either way, and a network's latency outweighs reducing everything twice.
+    { algorithm: 'recursive-doubling', maxBytes: 512 * KiB, maxRanks: 2, layout: 'network' },
     { algorithm: 'flat', maxTotalBytes: 32 * KiB, maxRanks: 8 },
     { algorithm: 'bruck', maxTotalBytes: 256 * KiB, maxBytes: 2 * KiB },
     { algorithm: 'ring', maxRanks: 2 },

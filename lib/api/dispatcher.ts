@@ -5,6 +5,7 @@ import { type GroupSpec, partyOf } from '../group-spec.js';
 import type { Runner } from '../runner.js';
 import { Kind, nameOf } from '../signature.js';
 import { type Describe, pairUp, recv, send } from './calls.js';
+import { promiseOf } from './locate.js';
 import { Request, show } from './request.js';
 import { SignalWatch } from './signals.js';
 
@@ -148,7 +149,7 @@ export class Dispatcher {
     const result = outcomeOf(request);
     request.reset();
     this.spareAwaited = request;
-    return Promise.resolve(result);
+    return promiseOf(result);
   }
 
   private promise(request: Request): Promise<unknown> {

@@ -9,6 +9,7 @@ class Location {
   type = DataType.Uint8;
   /** 0 for an empty array. */
   address = 0;
+  promise: Promise<unknown> | undefined = undefined;
 }
 
 const remembered = { older: new Location(), newer: new Location() };
@@ -26,6 +27,12 @@ export function locate(value: unknown, name: string): Readonly<Location> {
   return lookUp(value, name);
 }
 
+/** `Promise.resolve`, which is slow to find that a typed array has no `then`, with the promise remembered too. */
+export function promiseOf(value: unknown): Promise<unknown> {
+  const known = value === remembered.newer.array ? remembered.newer : remembered.older;
+  return value === known.array ? (known.promise ??= Promise.resolve(value)) : Promise.resolve(value);
+}
+
 function lookUp(value: unknown, name: string): Location {
   const type = typeOfArray(value);
   if (type === undefined) {
@@ -41,6 +48,7 @@ function lookUp(value: unknown, name: string): Location {
     remembered.older = remembered.newer;
     remembered.newer = location;
     location.array = array;
+    location.promise = undefined;
   }
   location.type = type;
   location.address = empty ? 0 : native.addressOf(array);

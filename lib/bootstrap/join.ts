@@ -3,13 +3,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 import { ControlClient } from '../control/client.js';
 import { RingwireError, toFault } from '../errors.js';
-import { termsWith } from '../group-spec.js';
+import { termsWith, transportWith } from '../group-spec.js';
 import { Job } from '../job.js';
 import { log } from '../log.js';
 import { pack, unpack } from '../msgpack.js';
 import { native } from '../native/core.js';
 import type { Settings } from '../settings.js';
-import { chooseTransport, TRANSPORT_TABLE, unmetTransport } from '../transports/index.js';
+import { unmetTransport } from '../transports/index.js';
 import { type Standing, unreachableRanks } from '../transports/verbs/fabric/standing.js';
 import { type Card, createCard, topologyOf } from './card.js';
 import { joinLate } from './join-late.js';
@@ -30,9 +30,7 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
   const halves = new Map<number, unknown>();
   const refusal = unmetTransport(settings, cards) ?? unreachableRanks(settings, cards);
   for (const peer of refusal ? [] : neighbours) {
-    const half = TRANSPORT_TABLE[chooseTransport(settings, cards[member], cards[peer])].prepare?.(
-      termsWith(spec, peer),
-    );
+    const half = transportWith(spec, peer).prepare?.(termsWith(spec, peer));
     if (half) halves.set(peer, half.local);
     if (half) await store.put(`endpoint-${peer}`, pack(half.endpoint));
   }
@@ -41,6 +39,7 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
     // A peer that has none disagrees on the settings, which opening the link reports.
     const endpoint = await store.get(peer, `endpoint-${member}`).catch(() => undefined);
     if (endpoint) job.prearranged.set(peer, { local, endpoint: unpack(endpoint) });
+    else transportWith(spec, peer).abandon?.(local);
   }
 }
 

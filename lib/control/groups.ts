@@ -1,6 +1,6 @@
 import { CallHistory } from '../call-history.js';
 import type { Fault } from '../errors.js';
-import { type GroupSpec, partyOf } from '../group-spec.js';
+import { type GroupSpec, partyOf, transportWith } from '../group-spec.js';
 import { native } from '../native/core.js';
 import { nameOf } from '../signature.js';
 import type { Prearranged } from '../transports/link.js';
@@ -57,9 +57,12 @@ export class GroupState {
     return nameOf(partyOf(this.spec, rank));
   }
 
+  /** Frees what the control thread still holds of its links. */
   closeSockets(): void {
     for (const socket of this.sockets) native.release(socket);
     this.sockets.clear();
+    for (const [peer, { local }] of this.prearranged) transportWith(this.spec, peer).abandon?.(local);
+    this.prearranged.clear();
   }
 }
 

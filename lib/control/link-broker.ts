@@ -1,18 +1,14 @@
 import { type Fault, RingwireError } from '../errors.js';
-import { Channel, termsWith } from '../group-spec.js';
+import { Channel, termsWith, transportNameWith } from '../group-spec.js';
 import { log } from '../log.js';
 import type { Connection } from '../net/connection.js';
-import { type TransportName, variableOf, wireSettings } from '../settings.js';
-import { chooseTransport, TRANSPORT_TABLE } from '../transports/index.js';
+import { variableOf, wireSettings } from '../settings.js';
+import { TRANSPORT_TABLE } from '../transports/index.js';
 import type { Diagnosis } from './diagnosis.js';
 import type { Groups, GroupState } from './groups.js';
 import type { Line } from './line.js';
 import type { Mesh } from './mesh.js';
 import type { ControlToEngine, EngineToControl, Hello } from './protocol.js';
-
-function transportOf({ spec }: GroupState, peer: number): TransportName {
-  return chooseTransport(spec.settings, spec.cards[spec.rank], spec.cards[peer]);
-}
 
 function disagreement(group: GroupState, peer: number, theirs: Record<string, string>): Fault | undefined {
   const { rank, settings } = group.spec;
@@ -85,7 +81,7 @@ export class LinkBroker {
     const open = async (): Promise<void> => {
       // The peer's goodbye comes on the control connection.
       await this.mesh.connect(members[peer]);
-      const connection = await this.mesh.dial(members[peer], transportOf(group, peer) === 'tcp');
+      const connection = await this.mesh.dial(members[peer], transportNameWith(group.spec, peer) === 'tcp');
       try {
         const link = { group: id, channel, settings: wireSettings(settings) };
         await connection.send({ member: this.mesh.member, link } satisfies Hello);
@@ -108,7 +104,7 @@ export class LinkBroker {
     dialer: boolean,
   ): Promise<void> {
     const { spec } = group;
-    const transport = transportOf(group, peer);
+    const transport = transportNameWith(group.spec, peer);
     const prearranged = channel === Channel.Collectives ? group.prearranged.get(peer) : undefined;
     if (prearranged) group.prearranged.delete(peer);
     connection.tolerateBackPressure();

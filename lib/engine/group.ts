@@ -2,11 +2,18 @@ import type { Topology } from '../algorithms/plan.js';
 import { isCrowded, topologyOf } from '../bootstrap/card.js';
 import { CallHistory } from '../call-history.js';
 import { type Fault, RingwireError, toFault } from '../errors.js';
-import { Channel, type GroupSpec, partyOf, termsWith, usesOnlySharedMemory } from '../group-spec.js';
+import {
+  Channel,
+  type GroupSpec,
+  partyOf,
+  termsWith,
+  transportNameWith,
+  transportWith,
+  usesOnlySharedMemory,
+} from '../group-spec.js';
 import type { TransportName } from '../settings.js';
 import { describeCall, Kind, nameOf } from '../signature.js';
-import { chooseTransport, TRANSPORT_TABLE } from '../transports/index.js';
-import type { Prearranged } from '../transports/link.js';
+import type { Link, Prearranged } from '../transports/link.js';
 import type { Call } from './call.js';
 import { CollectiveQueue } from './collective-queue.js';
 import type { Engine } from './engine.js';
@@ -97,15 +104,16 @@ export class Group {
   /** Takes a link that the control thread has negotiated, and returns whether it did. */
   attach(peer: number, channel: Channel, socket: number, held: unknown): boolean {
     if (this.fault) return false;
-    const route = this.routeTo(peer, channel);
+    let link: Link | undefined;
     try {
-      route.link = TRANSPORT_TABLE[this.transportTo(peer)].open(socket, held, termsWith(this.spec, peer));
-      this.engine.watch(route.link);
+      link = transportWith(this.spec, peer).open(socket, held, termsWith(this.spec, peer));
+      this.routeTo(peer, channel).link = link;
+      this.engine.watch(link);
       if (channel === Channel.Messages) this.mailboxOf(peer);
     } catch (error) {
       this.failWith(error);
     }
-    return route.link !== undefined;
+    return link !== undefined;
   }
 
   detachedBuffer(): RingwireError {
@@ -165,7 +173,7 @@ export class Group {
       ({ peer, channel, link, bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged }) => ({
         peer,
         channel: channel === Channel.Collectives ? 'collectives' : 'messages',
-        transport: this.transportTo(peer),
+        transport: transportNameWith(this.spec, peer),
         ...{ bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged },
         ...(link?.details && { details: link.details() }),
       }),
@@ -174,10 +182,6 @@ export class Group {
 
   selfName(): string {
     return nameOf(partyOf(this.spec, this.spec.rank));
-  }
-
-  private transportTo(peer: number): TransportName {
-    return chooseTransport(this.spec.settings, this.spec.cards[this.spec.rank], this.spec.cards[peer]);
   }
 
   private mailboxOf(peer: number): Mailbox {

@@ -11,6 +11,7 @@ import { copyBytes, native } from '../native/core.js';
 import { countOf, Kind, mismatch, packShape, readStamp, Shape } from '../signature.js';
 import { Header, type Link, Size } from '../transports/link.js';
 import type { Call } from './call.js';
+import { type Arrival, ByTag, EarlyMessages, weightOf } from './early-messages.js';
 import type { Group } from './group.js';
 import type { Route } from './route.js';
 import { Task, Turn } from './task.js';
@@ -18,8 +19,9 @@ import { Task, Turn } from './task.js';
 const MAX_EAGER_BYTES = 64 * 1024;
 /** Past this, a peer's early messages stay on the link, and hold it back, until some call needs the link. */
 const MAX_EARLY_BYTES = 4 * 2 ** 20;
-/** About what the heap spends on one. */
-const ARRIVAL_BYTES = 256;
+/** How much may be sent at once and not yet received. Beyond it short messages are offered too, which bounds memory. */
+const EAGER_CREDIT = 16 * 2 ** 20;
+const CREDIT_PER_FRAME = EAGER_CREDIT / 4;
 
 /** A frame's stamp has this as its kind, the tag as its root, and the offer's number as its call. */
 const enum Frame {
@@ -27,35 +29,7 @@ const enum Frame {
   Offer,
   Accept,
   Data,
-}
-
-/** A message that came before its receive. */
-interface Arrival {
-  readonly type: DataType;
-  readonly count: number;
-  /** An eager message's bytes, or an offer's number. */
-  readonly content: Uint8Array | number;
-}
-
-function weightOf({ content }: Arrival): number {
-  return ARRIVAL_BYTES + (typeof content === 'number' ? 0 : content.length);
-}
-
-class ByTag<T> {
-  private readonly queues = new Map<number, Fifo<T>>();
-
-  push(tag: number, item: T): void {
-    let queue = this.queues.get(tag);
-    if (!queue) this.queues.set(tag, (queue = new Fifo()));
-    queue.push(item);
-  }
-
-  shift(tag: number): T | undefined {
-    const queue = this.queues.get(tag);
-    const item = queue?.shift();
-    if (queue?.first === undefined) this.queues.delete(tag);
-    return item;
-  }
+  Credit,
 }
 
 function describeMessage(verb: string, type: DataType, count: number, peer: number, tag: number): string {
@@ -78,9 +52,10 @@ export class Mailbox extends Task {
   private readonly flushing: Call[] = [];
   private offers = 0;
   private streamed = 0;
+  private credit = EAGER_CREDIT;
 
-  private readonly early = new ByTag<Arrival>();
-  private earlyBytes = 0;
+  private readonly early = new EarlyMessages();
+  private creditOwed = 0;
   private readonly posted = new ByTag<Call>();
   private readonly toAccept = new Fifo<number>();
   private readonly filling = new Fifo<Call>();
@@ -100,7 +75,6 @@ export class Mailbox extends Task {
     if (call.kind === Kind.Receive) {
       const arrival = this.early.shift(call.tag);
       if (!arrival) return this.posted.push(call.tag, call);
-      this.earlyBytes -= weightOf(arrival);
       this.deliver(call, arrival);
     } else if (this.route) {
       this.unsent.push(call);
@@ -130,7 +104,7 @@ export class Mailbox extends Task {
 
   /** Whether it has no call of its own to read the link for, but room for early messages. */
   isListening(): boolean {
-    return this.isIdle() && this.route?.link !== undefined && this.earlyBytes < MAX_EARLY_BYTES;
+    return this.isIdle() && this.route?.link !== undefined && this.early.weight < MAX_EARLY_BYTES;
   }
 
   /** Returns whether there were any. */
@@ -172,6 +146,11 @@ export class Mailbox extends Task {
   }
 
   private sendFrame(link: Link): boolean {
+    if (this.creditOwed >= CREDIT_PER_FRAME) {
+      if (!this.transmit(link, Frame.Credit, 0, 0, 0)) return false;
+      this.creditOwed -= CREDIT_PER_FRAME;
+      return true;
+    }
     const accepted = this.toAccept.first;
     if (accepted !== undefined) {
       if (!this.transmit(link, Frame.Accept, accepted, 0, 0)) return false;
@@ -189,10 +168,13 @@ export class Mailbox extends Task {
       if (this.streamed < call.bytes) return true;
       this.streamed = 0;
       this.flushing.push(this.streaming.shift()!);
-    } else if (call.bytes <= this.eagerBytes) {
+    } else if (call.bytes <= this.eagerBytes && this.credit > 0) {
       if (!this.transmit(link, Frame.Eager, 0, call.input, call.bytes, call)) return false;
+      this.credit -= weightOf(call.bytes);
       this.flushing.push(this.unsent.shift()!);
     } else {
+      // More credit may be waiting on the link.
+      if (call.bytes <= this.eagerBytes && this.receiveFrame(link)) return true;
       if (!this.transmit(link, Frame.Offer, this.offers, 0, 0, call)) return false;
       this.offered.set(this.offers, this.unsent.shift()!);
       this.offers = (this.offers + 1) | 0;
@@ -254,6 +236,8 @@ export class Mailbox extends Task {
       const call = this.posted.shift(stamp.root);
       if (call) this.fill(call, type, count, link.incoming);
       else this.arrive(stamp.root, { type, count, content: copyOf(link.incoming, bytes) });
+    } else if (frame === Frame.Credit) {
+      this.credit += CREDIT_PER_FRAME;
     } else if (frame === Frame.Offer) {
       this.arrive(stamp.root, { type, count, content: stamp.call });
     } else {
@@ -271,7 +255,6 @@ export class Mailbox extends Task {
     const call = this.posted.shift(tag);
     if (call) return this.deliver(call, arrival);
     this.early.push(tag, arrival);
-    this.earlyBytes += weightOf(arrival);
   }
 
   private deliver(call: Call, { type, count, content }: Arrival): void {
@@ -290,6 +273,7 @@ export class Mailbox extends Task {
     this.match(call, type, count);
     this.checkIntact(call);
     if (count > 0) copyBytes(call.output, 0, address, call.bytes);
+    this.creditOwed += weightOf(call.bytes);
     this.finish(call);
   }
 

@@ -12,7 +12,8 @@ export const TRANSPORT_TABLE: Record<TransportName, Transport> = { shm: sharedMe
 export function chooseTransport(settings: Settings, a: Card, b: Card): TransportName {
   if (settings.transport !== 'auto') return settings.transport;
   if (a.hostKey === b.hostKey) return 'shm';
-  return typeof a.verbs === 'object' && typeof b.verbs === 'object' ? 'verbs' : 'tcp';
+  const [ours, theirs] = [a, b].map(({ verbs }) => (typeof verbs === 'string' ? [] : verbs.ports));
+  return ours.some(({ network }) => theirs.some((port) => port.network === network)) ? 'verbs' : 'tcp';
 }
 
 /** Why the transport that the settings name cannot join all of these ranks, if it cannot. */

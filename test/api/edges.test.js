@@ -153,3 +153,32 @@ describe('memory', () => {
     for (const { bytes } of kept) assert.ok(bytes < 2 ** 17, `${bytes} bytes are kept`);
   });
 });
+
+for (const transport of ['shm', 'tcp']) {
+  describe(`short messages over ${transport}`, () => {
+    it('hold their sender back when the receiver takes them off the link but does not receive them', () =>
+      resultsOf({ settings: { transport } }, async (comm, { assert, sleep }) => {
+        const [message, total] = [new Int32Array(8192), 2000];
+        if (comm.rank === 0) {
+          for (let i = 0; i < total; i++) await comm.send(message.fill(i), 1);
+          await comm.send(new Int8Array(0), 1, { tag: 1 });
+          return;
+        }
+        const standing = comm.recv(new Int8Array(0), 0, { tag: 1 });
+        while (comm.stats().bytesReceived < 15 * 2 ** 20) await sleep(10);
+        await sleep(200);
+        assert.ok(comm.stats().bytesReceived <= 16 * 2 ** 20, `${comm.stats().bytesReceived} bytes are held`);
+        for (let i = 0; i < total; i++) assert.equal((await comm.recv(message, 0))[0], i);
+        await standing;
+      }));
+
+    it('never run out of credit between ranks that both send before they receive', () =>
+      resultsOf({ settings: { transport, timeoutMs: 20_000 } }, (comm, { assert }) => {
+        const message = new Int32Array(8192);
+        for (let i = 0; i < 2000; i++) {
+          comm.sendSync(message.fill(i), 1 - comm.rank);
+          assert.equal(comm.recvSync(message.fill(-1), 1 - comm.rank)[0], i);
+        }
+      }));
+  });
+}
