@@ -1,5 +1,5 @@
 import type { Communicator } from '../index.js';
-import { type Commit, readCommit } from './checkpoint.js';
+import { type Commit, readCommit, readStep, writeCommit } from './checkpoint.js';
 import { blankSnapshot, piecesOf, restore, type Snapshot, takeSnapshot } from './snapshot.js';
 
 /**
@@ -7,11 +7,11 @@ import { blankSnapshot, piecesOf, restore, type Snapshot, takeSnapshot } from '.
  * failure splits the ranks over one commit, those behind have it staged, and all go on from it.
  */
 export class Ledger {
-  committed: Commit | undefined;
+  private committed: Commit | undefined;
   private staged: Commit | undefined;
   private spent: Snapshot | undefined;
 
-  constructor(private readonly state: object) {}
+  constructor(private readonly state: object, private readonly checkpoint: string | undefined) {}
 
   /** -1 while this rank has no state. */
   get step(): number {
@@ -19,9 +19,15 @@ export class Ledger {
   }
 
   /** Starts from the checkpoint if there is one, and otherwise from the state as it is. */
-  async begin(checkpoint: string | undefined): Promise<void> {
-    const saved = checkpoint === undefined ? undefined : await readCommit(checkpoint);
+  async begin(): Promise<void> {
+    const saved = this.checkpoint === undefined ? undefined : await readCommit(this.checkpoint);
     this.committed = saved ?? { snapshot: takeSnapshot(this.state), step: 0 };
+  }
+
+  /** Never replaces a later checkpoint, which ranks that went on without this one may have written. */
+  async save(): Promise<void> {
+    const path = this.checkpoint!;
+    if (((await readStep(path)) ?? -1) < this.step) await writeCommit(path, this.committed!);
   }
 
   stage(step: number): void {

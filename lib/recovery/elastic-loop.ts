@@ -1,12 +1,11 @@
 import { setImmediate as turn, setTimeout as sleep } from 'node:timers/promises';
 
 import { messageOf } from '../errors.js';
-import { type Communicator, init, RingwireError } from '../index.js';
-import { CheckpointError, readStep, writeCommit } from './checkpoint.js';
+import { type Communicator, RingwireError } from '../index.js';
+import { CheckpointError } from './checkpoint.js';
 import { Ledger } from './ledger.js';
 import {
   type Change,
-  checkOptions,
   type ElasticOptions,
   type ElasticResult,
   type Loop,
@@ -14,7 +13,6 @@ import {
   type Strategy,
 } from './options.js';
 import { type Plan, plan, type Seat } from './planner.js';
-import { viewOf } from './snapshot.js';
 
 const WAIT_MS = 10;
 /** A signal's handler needs the event loop to turn, which blocking steps never let it. */
@@ -51,7 +49,8 @@ function isMistake({ code }: RingwireError): boolean {
   return code === 'ERR_MISMATCH' || code === 'ERR_CONFIG';
 }
 
-class ElasticLoop<State extends object> implements Loop<State> {
+/** One rank's way through steps, commits and recoveries. */
+export class ElasticLoop<State extends object> implements Loop<State> {
   readonly state: State;
   step = 0;
   private readonly ledger: Ledger;
@@ -72,7 +71,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
     private readonly options: ElasticOptions<State>,
   ) {
     this.state = options.state;
-    this.ledger = new Ledger(this.state);
+    this.ledger = new Ledger(this.state, options.checkpoint);
     this.strategies = options.strategies ?? STRATEGIES;
     this.retries = this.strategies.includes('retry') ? (options.retries ?? 3) : 0;
     this.founder = comm.formerRanks?.length !== 0;
@@ -125,7 +124,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
       shared.attempts = 0;
       shared.finished = flags[Flag.Finish] > 0;
       if (comm.rank === 0 && Math.floor(this.step / checkpointEvery) > Math.floor(before / checkpointEvery))
-        await this.save();
+        await this.ledger.save();
       if (shared.finished || this.step >= steps || flags[Flag.Change] > 0) return;
     }
   }
@@ -178,7 +177,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
       // The rank that reads the checkpoint is not at fault if that is damaged, so all ranks stop.
       const refusal =
         comm.rank === first
-          ? await ledger.begin(this.options.checkpoint).catch((error: Error) => error)
+          ? await ledger.begin().catch((error: Error) => error)
           : undefined;
       const cause = refusal instanceof CheckpointError ? messageOf(refusal.cause) : undefined;
       if (refusal && !cause) throw refusal;
@@ -249,14 +248,14 @@ class ElasticLoop<State extends object> implements Loop<State> {
     const { comm } = this;
     // A job may resume from the checkpoint of its last step.
     if (this.shared.by.length > 0) await this.announceChange();
-    if (comm.rank === 0 && this.options.checkpointEvery !== undefined) await this.save();
+    if (comm.rank === 0 && this.options.checkpointEvery !== undefined) await this.ledger.save();
     this.comm = (await comm.regroup(Array.from({ length: comm.size }, (_, rank) => rank)))!;
     return 'finished';
   }
 
   /** No strategy lets the job go on. */
   private async stop(): Promise<'left' | Error> {
-    if (this.comm.rank === 0 && this.mayDump()) await this.save();
+    if (this.comm.rank === 0 && this.mayDump()) await this.ledger.save();
     await this.comm.regroup([]);
     if (this.wish !== 'stay' && !this.error) return 'left';
     const message = 'A rank was told to leave, and no strategy lets the job go on without it.';
@@ -264,7 +263,7 @@ class ElasticLoop<State extends object> implements Loop<State> {
   }
 
   private async dumpAlone(error: RingwireError): Promise<Error> {
-    if (this.mayDump()) await this.save();
+    if (this.mayDump()) await this.ledger.save();
     return this.explainStop(error);
   }
 
@@ -279,43 +278,10 @@ class ElasticLoop<State extends object> implements Loop<State> {
     return this.strategies.includes('dump') && this.options.checkpoint !== undefined && this.ledger.step >= 0;
   }
 
-  /** Never replaces a later checkpoint, which ranks that went on without this one may have written. */
-  private async save(): Promise<void> {
-    const path = this.options.checkpoint!;
-    if (((await readStep(path)) ?? -1) < this.ledger.step) await writeCommit(path, this.ledger.committed!);
-  }
-
   private seatEveryone(): void {
     this.seats = Array.from({ length: this.comm.size }, (_, rank) => ({
       hostName: this.comm.hostOf(rank),
       rank,
     }));
-  }
-}
-
-/** Runs steps on every rank, commits the state between them, and goes on from the last commit after a failure. */
-export async function runElastic<State extends object>(
-  options: ElasticOptions<State>,
-): Promise<ElasticResult<State>> {
-  checkOptions(options);
-  viewOf(options.state);
-  let comm;
-  try {
-    comm = options.comm ?? (await init(options.settings));
-  } catch (error) {
-    if (error instanceof RingwireError && error.code === 'ERR_CLOSED')
-      return { outcome: 'unused', state: options.state, step: 0 };
-    throw error;
-  }
-  const loop = new ElasticLoop(comm, options);
-  if (options.hotSwitch ?? true) process.on('SIGTERM', loop.leave);
-  try {
-    return await loop.run();
-  } catch (error) {
-    loop.comm.abort(error);
-    await loop.comm.close();
-    throw error;
-  } finally {
-    process.off('SIGTERM', loop.leave);
   }
 }
