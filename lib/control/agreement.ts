@@ -81,9 +81,9 @@ export class Agreement {
   private async lead(): Promise<void> {
     const { members, lineup } = this.motion;
     for (const rank of this.others([this.motion.rank])) void this.call(rank);
-    if (this.ranks.some((rank) => this.isAwaited(rank))) return;
-    const present = this.present();
-    if (!this.isQuorum(present)) throw this.minority(present);
+    const [present, awaited] = [this.present(), this.ranks.filter((rank) => this.isAwaited(rank))];
+    if (!this.isQuorum([...present, ...awaited])) throw this.minority([...present, ...awaited]);
+    if (awaited.length > 0) return;
     const unanimous = this.ranks.every((rank) => this.stances.get(rank) === 'regroup');
     const own: Decision =
       lineup && unanimous && present.length === members.length

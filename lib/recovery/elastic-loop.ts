@@ -175,10 +175,7 @@ export class ElasticLoop<State extends object> implements Loop<State> {
           'Every rank that had the state is lost. Restart from a checkpoint.',
         );
       // The rank that reads the checkpoint is not at fault if that is damaged, so all ranks stop.
-      const refusal =
-        comm.rank === first
-          ? await ledger.begin().catch((error: Error) => error)
-          : undefined;
+      const refusal = comm.rank === first ? await ledger.begin().catch((error: Error) => error) : undefined;
       const cause = refusal instanceof CheckpointError ? messageOf(refusal.cause) : undefined;
       if (refusal && !cause) throw refusal;
       const problem = await comm.broadcastObject<string | undefined>(cause, { root: first });

@@ -11,7 +11,10 @@ export class Ledger {
   private staged: Commit | undefined;
   private spent: Snapshot | undefined;
 
-  constructor(private readonly state: object, private readonly checkpoint: string | undefined) {}
+  constructor(
+    private readonly state: object,
+    private readonly checkpoint: string | undefined,
+  ) {}
 
   /** -1 while this rank has no state. */
   get step(): number {

@@ -4,8 +4,8 @@ import { spawn } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { runElastic } from 'ringwire/recovery';
-
+// The separate files, and not the bundle, so that the transports below are the ones in use.
+import { runElastic } from '../../dist/lib/recovery/index.js';
 import { TRANSPORT_TABLE } from '../../dist/lib/transports/index.js';
 import { report } from '../support/report.js';
 

@@ -12,7 +12,7 @@ describe('a rank that dies', () => {
     it(`${when} is named by every other rank's init()`, async () => {
       const { reports } = await runScenario(
         { ranks: 3, settings: null, input },
-        async (_, { failureOf, init, input, load }) => {
+        async (_, { failureOf, input, load }) => {
           if (process.env.PMI_RANK === '1') {
             const die = () => process.kill(process.pid, 'SIGKILL');
             if (input === 'open') die();
@@ -22,7 +22,8 @@ describe('a rank that dies', () => {
               return original.apply(this, params).then(die);
             };
           }
-          return failureOf(init);
+          // The bundle has a store of its own.
+          return failureOf((await load('../../dist/lib/index.js')).init);
         },
       );
       for (const { code, ranks, message } of [reports[0], reports[2]])

@@ -7,8 +7,10 @@ describe('fuzzing the header of a TCP slice', () => {
   it('fails the call on the rank that reads it, and writes nothing outside its array', async () => {
     const input = { seed: SEED, rounds: rounds(120) };
     const [survived] = await resultsOf(
-      { settings: { transport: 'tcp', timeoutMs: 5000 }, input },
-      async (world, { assert, failureOf, input, load }) => {
+      { settings: null, input },
+      async (_, { assert, failureOf, input, load }) => {
+        // The separate files, and not the bundle, so that the link below is the one in use.
+        const { init } = await load('../../dist/lib/index.js');
         const { TcpLink } = await load('../../dist/lib/transports/tcp/link.js');
         const { Header } = await load('../../dist/lib/transports/link.js');
         const { below, pick } = (await load('../fuzz/mutate.js')).createFuzzer(input.seed);
@@ -28,7 +30,7 @@ describe('fuzzing the header of a TCP slice', () => {
           ['Size', 'Call', 'Shape', 'Count', 'Root', 'Digest'],
           ['Size', 'Count'],
         ];
-        let [comm, round] = [world, 0];
+        let [comm, round] = [await init({ transport: 'tcp', timeoutMs: 5000 }), 0];
         for (; round < input.rounds; round++) {
           const [length, message] = [pick([1, 300, 20_000]), below(2)];
           const word = pick(words[message]);
