@@ -14,6 +14,10 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        { paths: [{ name: 'msgpackr', allowTypeImports: true, message: 'lib/msgpack.ts loads faster.' }] },
+      ],
       // Const enums are the words of shared headers, and are compared with what is read from memory.
       '@typescript-eslint/no-duplicate-enum-values': 'off',
       '@typescript-eslint/no-unsafe-enum-comparison': 'off',

@@ -4,5 +4,8 @@ import type * as Msgpackr from 'msgpackr';
 import * as packing from 'msgpackr/pack';
 import * as unpacking from 'msgpackr/unpack';
 
-export const { pack, Packr } = packing as Pick<typeof Msgpackr, 'pack' | 'Packr'>;
+export const { addExtension, pack, Packr } = packing as Pick<
+  typeof Msgpackr,
+  'addExtension' | 'pack' | 'Packr'
+>;
 export const { unpack } = unpacking as Pick<typeof Msgpackr, 'unpack'>;

@@ -4,7 +4,7 @@
  */
 import { types } from 'node:util';
 
-import { addExtension } from 'msgpackr';
+import { addExtension } from '../msgpack.js';
 
 import { bytesOf, constructorOf } from '../data-types.js';
 
