@@ -9,6 +9,7 @@ import { dial } from '../net/dial.js';
 import { listenerKey } from '../net/handshake.js';
 import { OpenQuestions, outcomeOf } from './calls.js';
 import { drain } from './drain.js';
+import { isWellFormed } from './notices.js';
 import type { Enrolment, Envelope, Hello, Notice, PeerMethods, Status } from './protocol.js';
 import { RecentMap } from './recent-map.js';
 
@@ -208,6 +209,7 @@ export class Mesh {
       case 'answer':
         return peer.questions.answer(envelope.id, envelope.outcome);
       case 'notice':
+        if (!isWellFormed(envelope.notice)) throw new Error('it sent a malformed notice');
         // A member that was cut off has lost the others just as they have lost it.
         if (envelope.notice.is === 'lost' && peer.gone) return;
         return this.announce(envelope.notice);

@@ -75,8 +75,10 @@ describe('fuzzing a rank', () => {
       const connection = await enter(card.loopbackPort, keyOf(Buffer.from(secret, 'hex'), card));
       const link = round % 10 === 0 ? warp({ group, channel: 0, settings: {} }) : undefined;
       await connection.send({ member: 2 * member + round, link });
+      // This one would cut off every rank that passed it on.
+      if (round === 1) await connection.send({ is: 'notice', notice: { is: 'decided', group } });
       const message = pick(messages(round));
-      await connection.write(
+      const sending = connection.write(
         pick([
           () => frame(pack(warp(message))),
           () => frame(pack(warp(message))),
@@ -84,7 +86,7 @@ describe('fuzzing a rank', () => {
           () => junk(9),
         ])(),
       );
-      await Promise.race([connection.read(2 ** 20).catch(() => undefined), sleep(2)]);
+      await Promise.race([sending.then(() => connection.read(2 ** 20)).catch(() => undefined), sleep(2)]);
       connection.close();
     }
     writeFileSync(done, '');
