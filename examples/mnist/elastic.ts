@@ -32,11 +32,15 @@ const { comm } = await runElastic({
 
   step({ comm, step }) {
     const [epoch, batch] = [Math.floor(step / STEPS_PER_EPOCH), step % STEPS_PER_EPOCH];
-    const indices = new DistributedSampler(comm, training.length, { seed: 1 }).batches(epoch, BATCH_SIZE)[batch];
+    const indices = new DistributedSampler(comm, training.length, { seed: 1 }).batches(epoch, BATCH_SIZE)[
+      batch
+    ];
     optimizer.batchSize = indices.length;
     tf.tidy(() => {
       const [images, labels] = toTensors(training.take(indices));
-      optimizer.minimize(() => tf.metrics.categoricalCrossentropy(labels, model.apply(images) as tf.Tensor).mean());
+      optimizer.minimize(() =>
+        tf.metrics.categoricalCrossentropy(labels, model.apply(images) as tf.Tensor).mean(),
+      );
     });
     if (comm.rank === 0 && batch === STEPS_PER_EPOCH - 1) console.log(`epoch ${epoch + 1}/${EPOCHS}`);
   },

@@ -6,7 +6,7 @@ export interface Bucket {
   readonly end: number;
   /** The elements that have not been packed in this step. */
   missing: number;
-  /** In this step, the part of the program's own array that is reduced in place of the packed one. */
+  /** In this step, the part of the program's own array that is reduced without being packed. */
   borrowed: Float32Array | undefined;
 }
 

@@ -11,7 +11,7 @@ import { anyOverlap, blend, clip, convert, type HalfName, sumOfSquares } from '.
 /** Small enough to be reduced while it is still in cache, and large enough that ranks seldom wait for each other. */
 const BUCKET_BYTES = 4 * 2 ** 20;
 /** From here on, a call of its own costs a tensor less than packing it. */
-const IN_PLACE_BYTES = 256 * 1024;
+const UNPACKED_BYTES = 256 * 1024;
 
 export interface ReducerOptions {
   /** The float32 bytes that one allreduce takes. */
@@ -20,7 +20,7 @@ export interface ReducerOptions {
   compression?: HalfName;
   /** Scales the average down to this L2 norm, over all tensors. */
   maxNorm?: number;
-  /** Lets `reduce` overwrite large gradients with their averages, and so not pack them. */
+  /** Lets `reduce` overwrite large gradients with their averages, which saves writing a second array. */
   inPlace?: boolean;
 }
 
@@ -120,7 +120,7 @@ export class GradientReducer {
   }
 
   #standsAlone(index: number): boolean {
-    return this.#inPlace && 4 * this.#layout.lengthOf(index) >= IN_PLACE_BYTES;
+    return !this.#compression && 4 * this.#layout.lengthOf(index) >= UNPACKED_BYTES;
   }
 
   #expect(phase: 'idle' | 'adding'): void {
@@ -177,10 +177,12 @@ export class GradientReducer {
   }
 
   #start({ start, end, borrowed }: Bucket): void {
-    const options = { op: 'avg', dtype: this.#compression } as const;
-    const values = borrowed ?? this.#sum.flat.subarray(start, end);
+    const packed = this.#sum.flat.subarray(start, end);
+    const values = borrowed ?? packed;
     const wire = this.#wire?.subarray(start, end);
     if (wire) convert(wire, values, this.#compression!);
+    const out = borrowed && !this.#inPlace ? packed : undefined;
+    const options = { op: 'avg', dtype: this.#compression, out } as const;
     if (this.#blocking) this.#comm.allreduceSync(wire ?? values, options);
     // A failure also fails the step's last collective, which reports it.
     else this.#comm.allreduce(wire ?? values, options).catch(() => undefined);
@@ -191,13 +193,15 @@ export class GradientReducer {
     this.#phase = 'busy';
     const sum = this.#sum;
     // A progress thread would copy a plain array twice.
-    const mayBorrow = sum.scale > 0 && this.#comm.settings.progress === 'inline';
+    const mayBorrow =
+      (this.#inPlace ? sum.scale > 0 : sum.scale === 1) && this.#comm.settings.progress === 'inline';
     const results = [...sum.views];
     try {
       for (let index = results.length - 1; index >= 0 && sum.total > 0; index--) {
         const gradient = gradients[index];
-        if (gradient && mayBorrow && this.#standsAlone(index) && !sum.given[index]) results[index] = gradient;
-        if (!this.#added.has(index)) this.#pack(index, gradient, results[index] !== sum.views[index]);
+        const borrow = gradient != null && mayBorrow && this.#standsAlone(index) && !sum.given[index];
+        if (borrow && this.#inPlace) results[index] = gradient;
+        if (!this.#added.has(index)) this.#pack(index, gradient, borrow);
       }
       // Collectives run in order, so every bucket is done when this one is.
       yield calls.allreduce(sum.given, { op: 'or' });

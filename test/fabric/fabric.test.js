@@ -293,7 +293,7 @@ describe('virtual fabrics', () => {
         return {
           hostName,
           hostKey: hostName,
-          verbs: { ports: [] },
+          verbs: { ports: [{ network: 'InfiniBand' }] },
           standing: { fabric: 'Compute', membership, rack },
         };
       });

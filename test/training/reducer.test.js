@@ -115,11 +115,11 @@ describe('the gradient reducer', () => {
       }
     }));
 
-  it('averages large gradients where they are with inPlace, whatever the other ranks give', () =>
+  it('averages large gradients unpacked, and where they are with inPlace, whatever the other ranks give', () =>
     resultsOf({ ranks: 3 }, async (comm, { assert, load }) => {
       const { checkReplicas, GradientReducer } = await load('ringwire/training');
       const lengths = [70_000, 3, 0, 5, 150_001, 65_536];
-      const [packing, inPlace] = [false, true].map(
+      const [packing, plain, inPlace] = [false, false, true].map(
         (inPlace) => new GradientReducer(comm, lengths, { bucketBytes: 300_000, maxNorm: 100, inPlace }),
       );
       for (let step = 0; step < 8; step++) {
@@ -127,10 +127,18 @@ describe('the gradient reducer', () => {
           new Float32Array(length).map((_, i) => Math.sin(i + step * comm.rank)),
         );
         const accumulates = step & 1 && comm.rank === 1;
-        if (accumulates) for (const reducer of [packing, inPlace]) reducer.accumulate(gradients);
+        if (accumulates) for (const reducer of [packing, plain, inPlace]) reducer.accumulate(gradients);
         if (step === 3 && comm.rank === 2) gradients[4] = null;
         const batchSize = step & 2 ? comm.rank : 4;
-        const expected = packing.reduceSync(gradients, { batchSize }).gradients;
+        packing.beginSync({ batchSize });
+        gradients.forEach((gradient, index) => gradient && packing.add(index, gradient));
+        const expected = packing.finishSync().gradients;
+        const before = structuredClone(gradients);
+        assert.deepEqual(
+          (await plain[step & 4 ? 'reduce' : 'reduceSync'](gradients, { batchSize })).gradients,
+          expected,
+        );
+        assert.deepEqual(gradients, before);
         const actual = (await inPlace[step & 4 ? 'reduce' : 'reduceSync'](gradients, { batchSize }))
           .gradients;
         assert.equal(actual[0] === gradients[0], batchSize > 0 && !accumulates);
