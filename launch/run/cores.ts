@@ -11,14 +11,18 @@ export function physicalCoreOf(thread: number): string {
 
 /**
  * Deals hardware threads out to ranks in runs of neighbours. Ranks share a physical core only when they
- * outnumber those. Undefined when they outnumber the threads too: the scheduler then does better unaided.
+ * outnumber those. When they outnumber the threads too, they are dealt out in turn if that comes out even, since
+ * the scheduler seldom moves a rank that yields. Otherwise the result is undefined, and none is bound.
  */
 export function shareCores(
   threads: readonly number[],
   ranks: number,
   coreOf: (thread: number) => string = physicalCoreOf,
 ): number[][] | undefined {
-  if (ranks > threads.length) return undefined;
+  if (ranks > threads.length) {
+    if (ranks % threads.length !== 0) return undefined;
+    return Array.from({ length: ranks }, (_, rank) => [threads[rank % threads.length]]);
+  }
   const siblings = new Map<string, number[]>();
   for (const thread of threads) {
     const core = coreOf(thread);

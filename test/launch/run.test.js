@@ -49,6 +49,7 @@ describe('ringwire run', () => {
     assert.deepEqual(share(3)?.map(String), ['0,4,1,5', '2,6', '3,7']);
     assert.deepEqual(share(8)?.map(String), ['0', '4', '1', '5', '2', '6', '3', '7']);
     assert.equal(share(9), undefined);
+    assert.equal(share(16).join(''), '0123456701234567');
   });
 
   it('refuses a bad count or a missing script before it starts anything', async () => {

@@ -123,6 +123,8 @@ export const EMULATED_SCENARIOS = {
     await Promise.all(parts.map((part, round) => exactAllreduce(part, new Int32Array(16 * SLICE), round)));
     assert.equal(queuePairs().length, 2 * 3);
     assert.ok(parts.some((part) => detailsOf(part).rails[0].evictions > 0));
+    // A peer that closes takes this rank's queue pairs with it, so none may while the other counts.
+    await comm.barrier();
     await Promise.all(parts.slice(0, -1).map((part) => part.close()));
   },
 
