@@ -166,7 +166,9 @@ const STEPS_PER_PROGRAM = 20;
 /** Programs of one communicator, by their calls' arguments. */
 export class ProgramCache {
   private readonly programs = new Map<number, Program>();
+  /** Programs often alternate between two calls, and these spare them the map. */
   private last: Program | undefined = undefined;
+  private beforeLast: Program | undefined = undefined;
   private steps = 0;
 
   constructor(private readonly group: Group) {}
@@ -176,6 +178,12 @@ export class ProgramCache {
     if (call.counts !== undefined) return new Program(call, this.group);
     const shape = packShape(call.kind, call.type, call.op, call.count);
     if (this.last !== undefined && serves(this.last, call, shape)) return this.last;
+    if (this.beforeLast !== undefined && serves(this.beforeLast, call, shape)) return this.beforeLast;
+    return this.lookUp(call, shape);
+  }
+
+  private lookUp(call: Call, shape: number): Program {
+    this.beforeLast = this.last;
     const place = call.input === call.output ? 1 : 0;
     const key = Math.imul(call.count | 0, 0x9e3779b1) ^ Math.imul(2 * call.root + place, 0x85ebca6b) ^ shape;
     const cached = this.programs.get(key);

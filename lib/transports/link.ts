@@ -117,6 +117,8 @@ export interface LinkTerms {
   readonly settings: Settings;
   readonly self: Card;
   readonly peer: Card;
+  /** Ranks outnumber cores on some host. */
+  readonly crowded: boolean;
   /** The file behind this rank's `alloc` memory. */
   readonly heapFile: number;
   /** The addresses where that file is mapped, start and end. Both are 0 until the first `alloc`. */

@@ -51,6 +51,7 @@ export class SharedMemoryLink implements Link {
   private readonly mine: number;
   private readonly theirs: number;
   private readonly window = SLOTS_PER_RANK;
+  private readonly looks: number;
   private readonly heapBounds: Float64Array;
   private readonly peerHeap: PeerHeap;
 
@@ -86,6 +87,8 @@ export class SharedMemoryLink implements Link {
     this.mine = file.side * Block.Words;
     this.theirs = Block.Words - this.mine;
     this.inboxAt = this.theirs + Block.Ring;
+    // A peer that shares this core cannot send while this rank looks.
+    this.looks = terms.crowded ? 1 : Limit.Looks;
     this.heapBounds = terms.heapBounds;
     this.peerHeap = new PeerHeap(file.peerHeapFile);
     for (let slot = 0; slot < SLOTS_PER_RANK; slot++)
@@ -95,7 +98,7 @@ export class SharedMemoryLink implements Link {
   peek(): boolean {
     const { inbox, inboxAt } = this;
     const next = (this.released + 1) | 0;
-    for (let look = 0; look < Limit.Looks; look++) if (acquire(inbox, inboxAt) === next) return true;
+    for (let look = 0; look < this.looks; look++) if (acquire(inbox, inboxAt) === next) return true;
     return false;
   }
 

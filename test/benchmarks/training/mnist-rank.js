@@ -6,12 +6,12 @@ import { training } from '../../../dist/examples/mnist/digits.js';
 import { createModel, LEARNING_RATE, toTensors } from '../../../dist/examples/mnist/tfjs-model.js';
 import { report } from '../../support/report.js';
 
-const { batchSize, epochs } = JSON.parse(process.argv[2]);
+const { batchSize, apart, epochs } = JSON.parse(process.argv[2]);
 const comm = await init();
 const model = createModel();
 const optimizer = tf.train.adam(LEARNING_RATE);
 // One rank is plain tfjs, so that the wrapper's cost counts against two.
-if (comm.size > 1) await distribute(comm, model, optimizer);
+if (comm.size > 1 && !apart) await distribute(comm, model, optimizer);
 model.compile({ optimizer, loss: 'categoricalCrossentropy' });
 const [images, labels] = toTensors(training.take()).map((tensor) => shard(comm, tensor));
 

@@ -16,16 +16,18 @@ const contestants = [
   { ranks: 1, batchSize: batch, speeds: [] },
   { ranks, batchSize: batch, speeds: [] },
   { ranks, batchSize: Math.ceil(batch / ranks), speeds: [] },
+  // The limit of these cores: ranks that never communicate.
+  { ranks, batchSize: batch, apart: true, speeds: [] },
 ];
 for (let round = 0; round < rounds; round++) {
-  for (const { ranks, batchSize, speeds } of contestants) {
-    const args = [JSON.stringify({ batchSize, epochs: 3 })];
+  for (const { ranks, batchSize, apart, speeds } of contestants) {
+    const args = [JSON.stringify({ batchSize, apart, epochs: 3 })];
     speeds.push((await reportsOf(new URL('mnist-rank.js', import.meta.url), { ranks, args }))[0]);
   }
 }
 console.table(
-  contestants.map(({ ranks, batchSize, speeds }) => ({
-    ranks,
+  contestants.map(({ ranks, batchSize, apart, speeds }) => ({
+    ranks: apart ? `${ranks}, apart` : ranks,
     'batch per rank': batchSize,
     'median samples/s': Math.round(median(speeds.flat())),
     'by round': speeds.map((round) => Math.round(median(round))).join(' '),
