@@ -35,8 +35,8 @@ export const enum Limit {
   LendBytes = 4096,
   /** Releases are published in batches, as each costs a fence. A power of two. */
   ReleaseBatch = 4,
-  /** About as long as a slice takes to cross. A slice is seen sooner from here than from a pass of the engine. */
-  Looks = 400,
+  /** About as long as a short round trip. A slice is seen sooner from here than from a pass of the engine. */
+  Looks = 1500,
 }
 
 export const SLOTS_PER_RANK = LINK_CAPACITY + Limit.ReleaseBatch;
