@@ -39,7 +39,15 @@ export function partyOf(spec: GroupSpec, rank: number): Party {
 
 export function termsWith(spec: GroupSpec, peer: number): LinkTerms {
   const { slotBytes, settings, cards, heapFile, heapBounds } = spec;
-  return { slotBytes, settings, self: cards[spec.rank], peer: cards[peer], crowded: isCrowded(cards), heapFile, heapBounds };
+  return {
+    slotBytes,
+    settings,
+    self: cards[spec.rank],
+    peer: cards[peer],
+    crowded: isCrowded(cards),
+    heapFile,
+    heapBounds,
+  };
 }
 
 export function transportNameWith({ settings, cards, rank }: GroupSpec, peer: number): TransportName {
