@@ -18,23 +18,27 @@ const enum Spin {
 
 /** Longer than it takes a peer to wake, or two ranks would fall into waking each other on every slice. */
 const SPIN_MS = 0.5;
+const BURST_MS = 0.2;
 /** How long awaited calls may keep the event loop from turning: while waiting, and while moving. */
 const IDLE_TURN_MS = 0.1;
 const BUSY_TURN_MS = 4;
 
 /** Advances a few times, or until `call` (with none, every call) has settled. Returns whether anything moved. */
 function burst(engine: Engine, call: Call | undefined): boolean {
-  let moves = 0;
-  for (let passes = 0; passes < Spin.PassesPerBurst && moves < 8; passes++) {
+  let firstMove = 0;
+  for (let passes = 0; passes < Spin.PassesPerBurst; passes++) {
     if (engine.advance()) {
-      moves++;
-      if (call === undefined ? engine.active.length === 0 : call.settled) break;
+      if (call === undefined ? engine.active.length === 0 : call.settled) return true;
+      // A pass that moves may take long, and the caller has a clock to keep.
+      const now = performance.now();
+      firstMove ||= now;
+      if (now - firstMove > BURST_MS) break;
     } else if (engine.crowded) {
       yieldCore();
       passes += 3;
     }
   }
-  return moves > 0;
+  return firstMove > 0;
 }
 
 /** Returns when a submitted call has settled. Other pending calls move meanwhile. */

@@ -68,7 +68,7 @@ export class Pipeline {
       }
       this.position += sliceBytes;
       if (last || this.position === this.roundStart + WINDOW * sliceBytes) this.nextStep(steps, last);
-      if (++slices === Turn.Slices) return Progress.Moved;
+      if (++slices === Turn.Slices || (!last && slices * sliceBytes >= Turn.Bytes)) return Progress.Moved;
     }
     this.blockedOn = undefined;
     if (this.unflushed.length > 0 && !this.flush()) return slices > 0 ? Progress.Moved : Progress.Stuck;

@@ -2,9 +2,10 @@ import type { Call } from './call.js';
 import type { Group } from './group.js';
 import type { Route } from './route.js';
 
-/** How many slices a task moves before it lets the others, and the clock, have a turn. */
+/** How much a task moves before it lets the others, and the clock, have a turn. */
 export const enum Turn {
   Slices = 64,
+  Bytes = 0x200000,
 }
 
 /** A line of calls that moves by itself: a communicator's collectives, or its messages with one peer. */

@@ -131,6 +131,21 @@ for (const transport of ['shm', 'tcp']) {
         assert.equal(fired, 1);
       }));
 
+    it('let the event loop turn all through a long call', () =>
+      resultsOf({ settings }, async (comm, { assert }) => {
+        const data = new Float32Array(2 ** 26).fill(1);
+        let [sent, most] = [0, 0];
+        const look = () => {
+          const { bytesSent } = comm.stats();
+          [sent, most] = [bytesSent, Math.max(most, bytesSent - sent)];
+          if (sent < data.byteLength) setImmediate(look);
+        };
+        setImmediate(look);
+        await comm.allreduce(data);
+        look();
+        assert.ok(most < data.byteLength, `${most} bytes went in one turn`);
+      }));
+
     it('sleep while they wait', async () => {
       const [shares] = await resultsOf({ settings }, async (comm, { stayBusy }) => {
         const shares = [];
