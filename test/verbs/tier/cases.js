@@ -168,7 +168,7 @@ export function verbsCases({ emulated, long }) {
     cases['conforms with progress on a thread'] = () =>
       conform(2, withSettings(randomRounds(2, 6), { progress: 'thread' }));
   }
-  for (const ranks of long ? [2, 3, 5, 8] : []) {
+  for (const ranks of long ? [2, 3, 5, 6, 7, 8, 16] : []) {
     cases[`conforms on ${ranks} ranks, at length`] = () =>
       conform(ranks, [
         ...[...boundaryRounds, ...randomRounds(ranks, Math.ceil(16 / ranks))],
