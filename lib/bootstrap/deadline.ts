@@ -24,12 +24,17 @@ export class CommandQueue {
 }
 
 /** Rejects with ERR_BOOTSTRAP if `work` takes longer than `ms`. `what` completes "Waited 5 s for ...". */
-async function withDeadline<T>(work: Promise<T>, ms: number, what: string): Promise<T> {
+export async function withDeadline<T>(
+  work: Promise<T>,
+  ms: number,
+  what: string,
+  culprits: readonly number[] = [],
+): Promise<T> {
   let timer: NodeJS.Timeout | undefined;
   const expiry = new Promise<never>((_, reject) => {
     timer = startTimer(ms, () => {
       const message = `Waited ${ms / 1000} s for ${what}. Check that every rank starts and calls init().`;
-      reject(new RingwireError('ERR_BOOTSTRAP', `${message} ${RAISE_DEADLINE}`));
+      reject(new RingwireError('ERR_BOOTSTRAP', `${message} ${RAISE_DEADLINE}`, culprits));
     });
   });
   try {

@@ -86,15 +86,17 @@ export async function joinLate(settings: Settings, standing?: Standing): Promise
     checkFit(invitation, settings, card);
     const member = randomInt(...MEMBER_NUMBERS);
     const control = new ControlClient();
-    opened.length = 0;
-    await control.ask('enrol', {
-      member,
-      size: 0,
-      secret: Buffer.from(invitation.secret, 'hex'),
-      settings: { ...settings, remoteJoiners: invitation.remote },
-      sockets,
-      cards: new Map([...invitation.cards, [member, card]]),
-    });
+    await control.enrol(
+      {
+        member,
+        size: 0,
+        secret: Buffer.from(invitation.secret, 'hex'),
+        settings: { ...settings, remoteJoiners: invitation.remote },
+        sockets,
+        cards: new Map([...invitation.cards, [member, card]]),
+      },
+      opened,
+    );
     return new Job(member, [], control);
   } finally {
     for (const socket of opened) native.release(socket);

@@ -27,20 +27,26 @@ async function exchangeEndpoints(store: KeyValueStore, job: Job, settings: Setti
   const spec = job.specify('', [...cards.keys()], settings);
   const { ring, ringPosition, size } = topologyOf(cards);
   const neighbours = new Set([1, size - 1].map((step) => ring[(ringPosition[member] + step) % size]));
-  const halves = new Map<number, unknown>();
   const refusal = unmetTransport(settings, cards) ?? unreachableRanks(settings, cards);
   for (const peer of refusal ? [] : neighbours) {
     const half = transportWith(spec, peer).prepare?.(termsWith(spec, peer));
-    if (half) halves.set(peer, half.local);
+    if (half) job.prearranged.set(peer, { local: half.local, endpoint: undefined });
     if (half) await store.put(`endpoint-${peer}`, pack(half.endpoint));
   }
   await store.fence();
-  for (const [peer, local] of halves) {
+  for (const [peer, { local }] of job.prearranged) {
     // A peer that has none disagrees on the settings, which opening the link reports.
     const endpoint = await store.get(peer, `endpoint-${member}`).catch(() => undefined);
     if (endpoint) job.prearranged.set(peer, { local, endpoint: unpack(endpoint) });
-    else transportWith(spec, peer).abandon?.(local);
+    else abandonLink(job, settings, peer);
   }
+}
+
+function abandonLink(job: Job, settings: Settings, peer: number): void {
+  transportWith(job.specify('', [...job.cards.keys()], settings), peer).abandon?.(
+    job.prearranged.get(peer)!.local,
+  );
+  job.prearranged.delete(peer);
 }
 
 async function meet(
@@ -62,12 +68,10 @@ async function meet(
   const cards = new Map([[rank, card]]);
   for (const other of cardsToRead(rank, size))
     cards.set(other, unpack(await store.get(other, 'card')) as Card);
-  // The control thread owns the sockets from here on.
-  opened.length = 0;
-  const job = new Job(
+  return new Job(
     rank,
     await control
-      .ask('enrol', { member: rank, size, secret, settings, sockets, cards })
+      .enrol({ member: rank, size, secret, settings, sockets, cards }, opened)
       .catch(async (error: unknown) => {
         // A parent on this machine can only have ended, perhaps for another rank's death. The launcher may know whose.
         if (rank > 0 && cards.get(parentOf(rank))!.machineKey === card.machineKey)
@@ -76,20 +80,20 @@ async function meet(
       }),
     control,
   );
-  if (rank === 0) await control.ask('publish', [...job.cards.keys()]);
-  await exchangeEndpoints(store, job, settings);
-  return job;
 }
 
-/** A world of one needs a control thread only if others may join it. */
-async function standAlone(settings: Settings, opened: number[], standing?: Standing): Promise<Job> {
+async function standAlone(
+  settings: Settings,
+  opened: number[],
+  control: ControlClient | undefined,
+  standing: Standing | undefined,
+): Promise<Job> {
   const { card, sockets } = createCard(settings, opened, standing);
-  if (settings.joinFile === undefined) return new Job(0, [card], undefined);
-  const control = new ControlClient();
-  const secret = randomBytes(SECRET_BYTES);
-  opened.length = 0;
-  await control.ask('enrol', { member: 0, size: 1, secret, settings, sockets, cards: new Map([[0, card]]) });
-  await control.ask('publish', [0]);
+  const cards = new Map([[0, card]]);
+  await control?.enrol(
+    { member: 0, size: 1, secret: randomBytes(SECRET_BYTES), settings, sockets, cards },
+    opened,
+  );
   return new Job(0, [card], control);
 }
 
@@ -99,17 +103,28 @@ export async function joinJob(settings: Settings, placement: Placement, standing
   if (running) return running;
   const store = await openStore(settings, placement);
   const opened: number[] = [];
+  let control: ControlClient | undefined;
+  let job: Job | undefined;
   try {
     const alone = !store || store.size === 1;
     if (alone && settings.debug)
       log(`a world of one, ${store ? `by ${store.name}` : 'as there is no launcher'}`);
-    const job = alone
-      ? await standAlone(settings, opened, standing)
-      : await meet(store, settings, opened, new ControlClient(), standing);
+    if (alone) {
+      // A world of one needs a control thread only if others may join it.
+      if (settings.joinFile !== undefined) control = new ControlClient();
+      job = await standAlone(settings, opened, control, standing);
+    } else job = await meet(store, settings, opened, (control = new ControlClient()), standing);
+    if (job.member === 0) await control?.ask('publish', [...job.cards.keys()]);
+    if (!alone) await exchangeEndpoints(store, job, settings);
     await store?.finalize();
     return job;
   } catch (error) {
     const fault = toFault(error, 'ERR_BOOTSTRAP', 'The job could not start', store ? [store.rank] : []);
+    await control?.abandon();
+    if (job) {
+      opened.push(job.heap.file);
+      for (const peer of job.prearranged.keys()) abandonLink(job, settings, peer);
+    }
     setTimeout(() => store?.abort(fault.message), ABORT_DELAY_MS).unref();
     throw error instanceof RingwireError ? error : RingwireError.from(fault);
   } finally {

@@ -6,9 +6,18 @@ import {
   Worker,
 } from 'node:worker_threads';
 
+import type { Card } from '../bootstrap/card.js';
+import { native } from '../native/core.js';
 import { OpenQuestions, resultOf } from './calls.js';
 import { createLineEnds, type LineEnd } from './line.js';
-import { type ControlMethods, type Decision, DRAIN_MS, type Motion, type Outcome } from './protocol.js';
+import {
+  type ControlMethods,
+  type Decision,
+  DRAIN_MS,
+  type Enrolment,
+  type Motion,
+  type Outcome,
+} from './protocol.js';
 
 export interface ControlStart {
   readonly owner: number;
@@ -33,11 +42,14 @@ export class ControlClient {
   readonly waitingJoiners = new Int32Array(new SharedArrayBuffer(4));
   private readonly worker: Worker;
   private readonly questions = new OpenQuestions();
+  /** Descriptors that last as long as the thread, and that it does not close itself. */
+  private readonly held: number[];
   private failure: Error | undefined;
 
   constructor() {
     const [engineEnd, controlEnd] = createLineEnds();
     this.engineLine = engineEnd;
+    this.held = [engineEnd.bell];
     this.worker = new Worker(new URL('thread.js', import.meta.url), {
       name: 'ringwire control',
       workerData: {
@@ -71,6 +83,13 @@ export class ControlClient {
     );
   }
 
+  /** Takes over what `createCard` has `opened`, and returns every member's card. */
+  enrol(enrolment: Enrolment, opened: number[]): Promise<Card[]> {
+    const sockets = Object.values(enrolment.sockets);
+    this.held.push(...opened.splice(0).filter((descriptor) => !sockets.includes(descriptor)));
+    return this.ask('enrol', enrolment);
+  }
+
   agreeSync(motion: Motion): Decision {
     if (this.failure) throw this.failure;
     const { port1, port2 } = new MessageChannel();
@@ -91,7 +110,11 @@ export class ControlClient {
     if (!this.failure) Atomics.wait(done, 0, 0, DRAIN_MS + 1000);
   }
 
-  async stop(): Promise<void> {
+  /** After a failed start. Otherwise each new attempt would leave a thread behind, which answers for a job that is not. */
+  async abandon(): Promise<void> {
+    await this.ask('abandon').catch(() => undefined);
+    this.failure ??= new Error('the control thread has ended');
     await this.worker.terminate();
+    for (const descriptor of this.held.splice(0)) native.release(descriptor);
   }
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import type { Card } from '../bootstrap/card.js';
-import { parentOf } from '../bootstrap/roster.js';
+import { withDeadline } from '../bootstrap/deadline.js';
+import { parentOf, relaysTo } from '../bootstrap/roster.js';
 import { errnoOf, messageOf, RingwireError, toFault } from '../errors.js';
 import { native } from '../native/core.js';
 import type { Connection } from '../net/connection.js';
@@ -20,6 +21,8 @@ import { Successions } from './successions.js';
 const ROSTER_RETRY_MS = 10;
 /** How long a parent on another host may refuse connections: it listens only once it has the roster itself. */
 const ROSTER_PATIENCE_MS = 60_000;
+/** A parent that is itself waiting gives up this much sooner, so that its children learn whom to blame. */
+const RELAY_MS = 1000;
 /** How long accepting may keep failing before the job is told. */
 const SHORTAGE_PATIENCE_MS = 1000;
 
@@ -32,6 +35,11 @@ export class ControlPlane {
   private readonly successions: Successions;
   private readonly diagnosis: Diagnosis;
   private readonly broker: LinkBroker;
+  private readonly listeners: Listener[] = [];
+  /** Proven connections that are not yet the mesh's or a link's. */
+  private readonly greeting = new Set<Connection>();
+  /** The socket for other machines, until the roster shows whether there are any. */
+  private undecided: number | undefined;
   private shortage = { since: -Infinity, last: -Infinity };
 
   constructor(
@@ -49,6 +57,7 @@ export class ControlPlane {
     line.listen((message) => this.obey(message));
     this.listen(enrolment.sockets.unix, true);
     this.listen(enrolment.sockets.loopback, false);
+    this.undecided = enrolment.sockets.everywhere;
     this.roster = this.learnRoster();
   }
 
@@ -70,6 +79,13 @@ export class ControlPlane {
     if (failure !== undefined && this.mesh.engaged)
       this.mesh.announce({ is: 'lost', member: this.mesh.member, reason: failure, ended: true });
     await this.mesh.leave(await this.groups.finish());
+  }
+
+  abandon(): void {
+    for (const held of [...this.listeners, ...this.greeting]) held.close();
+    if (this.undecided !== undefined) native.release(this.undecided);
+    this.undecided = undefined;
+    this.mesh.abandon();
   }
 
   failAll(error: unknown, context: string): void {
@@ -105,14 +121,22 @@ export class ControlPlane {
   }
 
   private async learnRoster(): Promise<Card[]> {
-    const { member, size, cards, sockets } = this.enrolment;
+    const { member, size, cards, settings } = this.enrolment;
     const roster =
       member === 0 || size === 0
         ? Array.from({ length: size }, (_, index) => cards.get(index)!)
-        : await this.askParent();
+        : await withDeadline(
+            this.askParent(),
+            settings.initTimeoutMs + RELAY_MS * relaysTo(member),
+            `rank ${parentOf(member)} to pass on the ranks' addresses`,
+            [parentOf(member)],
+          );
     roster.forEach((card, index) => this.mesh.cards.set(index, card));
-    if (this.mesh.spansMachines()) this.listen(sockets.everywhere, false);
-    else native.release(sockets.everywhere);
+    const socket = this.undecided;
+    this.undecided = undefined;
+    if (socket === undefined) return roster;
+    if (this.mesh.spansMachines()) this.listen(socket, false);
+    else native.release(socket);
     return roster;
   }
 
@@ -139,13 +163,19 @@ export class ControlPlane {
 
   private listen(socket: number, unix: boolean): void {
     const { secret, cards, member, settings } = this.enrolment;
-    new Listener(socket, {
+    const listener = new Listener(socket, {
       unix,
       backlog: settings.listenBacklog,
       key: keyOf(secret, cards.get(member)!),
-      onConnection: (connection) => void this.greet(connection).catch(() => connection.close()),
+      onConnection: (connection) => {
+        this.greeting.add(connection);
+        void this.greet(connection)
+          .catch(() => connection.close())
+          .finally(() => this.greeting.delete(connection));
+      },
       onError: (error) => this.noteShortage(error),
     });
+    this.listeners.push(listener);
   }
 
   private async greet(connection: Connection): Promise<void> {

@@ -1,26 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { errnoOf, type Fault, isShortage, listRanks, messageOf, RingwireError, toFault } from '../errors.js';
+import { errnoOf, type Fault, isShortage, messageOf, RingwireError, toFault } from '../errors.js';
 import { partyOf } from '../group-spec.js';
 import { log } from '../log.js';
-import { callMismatch, describeCall, sameCall } from '../signature.js';
+import { callMismatch, sameCall } from '../signature.js';
+import { findCulprits, lastCallOf, type Survey } from './culprits.js';
 import { type Groups, type GroupState, peerLost } from './groups.js';
 import type { Mesh } from './mesh.js';
 import { type Status, SURVEY_MS, TICK_MS, type Wait } from './protocol.js';
 
 const MAX_PROBE_INTERVAL_MS = 1000;
-const MAX_RANKS_DESCRIBED = 8;
 
-function lastCallOf({ calls }: Status): string {
-  const last = calls.at(-1);
-  return last && last.call !== 0
-    ? `its last collective was ${describeCall(last)}`
-    : 'it has made no collective';
-}
-
-function hasArrived(status: Status | undefined, call: number): boolean {
-  const last = status?.calls.at(-1);
-  return last !== undefined && ((last.call - call) | 0) >= 0;
+/** Counted in steps, so that time in which this thread did not run is not held against the ranks that it asks. */
+async function surveyTime(): Promise<undefined> {
+  for (let ms = 0; ms < SURVEY_MS; ms += 2 * TICK_MS) await sleep(2 * TICK_MS);
 }
 
 /** Finds out why a call is not moving, by asking other ranks where they are. */
@@ -93,59 +86,23 @@ export class Diagnosis {
     for (let rank = 0; wait.call !== undefined && rank < group.spec.rank; rank++) {
       if ((await this.survey(group)(rank))?.stalled) return;
     }
-    const { report } = await this.findCulprits(group, wait);
+    const { report } = await findCulprits(group, wait, this.survey(group));
     const seconds = Number((wait.ms / 1000).toFixed(1));
     if (group.usable)
       log(`${group.nameOf(group.spec.rank)} has waited ${seconds} s in ${wait.description}: ${report}.`);
   }
 
   async timeOut(group: GroupState, wait: Wait): Promise<void> {
-    const { ranks, report } = await this.findCulprits(group, wait);
+    const { ranks, report } = await findCulprits(group, wait, this.survey(group));
     const message =
       `On ${group.nameOf(group.spec.rank)}, ${wait.description} did not finish within ${wait.ms} ms: ${report}. ` +
       'If that is to be expected, raise timeoutMs.';
     this.groups.fail(group, { code: 'ERR_TIMEOUT', message, ranks });
   }
 
-  /** The ranks that hold a call up, and not those that only wait behind them. */
-  private async findCulprits(group: GroupState, wait: Wait): Promise<{ ranks: number[]; report: string }> {
-    const ask = this.survey(group);
-    const { call } = wait;
-    const statuses =
-      call === undefined ? [] : await Promise.all(group.spec.members.map((_, rank) => ask(rank)));
-    const absent = [...statuses.keys()].filter((rank) => !hasArrived(statuses[rank], call!));
-
-    const endsOfChains = async (suspect: number): Promise<number[]> => {
-      const chain = new Set([suspect]);
-      const ends = [];
-      for (const rank of chain) {
-        if (rank === group.spec.rank) continue;
-        const awaited = ((await ask(rank))?.waitsOn ?? []).flatMap((member) => group.rankOf(member) ?? []);
-        if (awaited.length === 0) ends.push(rank);
-        for (const next of awaited) chain.add(next);
-      }
-      return ends.length > 0 ? ends : [suspect];
-    };
-    const ends = await Promise.all((absent.length > 0 ? absent : wait.peers).map(endsOfChains));
-    const ranks = [...new Set(ends.flat())].sort((a, b) => a - b);
-
-    const describe = async (rank: number): Promise<string> => {
-      const status = await ask(rank);
-      if (!status) return `${group.nameOf(rank)} does not answer, so its process is stopped or cut off`;
-      if (call === undefined)
-        return `${group.nameOf(rank)} has not made the matching call (${lastCallOf(status)})`;
-      if (hasArrived(status, call))
-        return `${group.nameOf(rank)} is in the call but slow, or its event loop is blocked`;
-      return `${group.nameOf(rank)} has not arrived (${lastCallOf(status)})`;
-    };
-    const lines = await Promise.all(ranks.slice(0, MAX_RANKS_DESCRIBED).map(describe));
-    if (ranks.length > lines.length) lines.push(`${listRanks(ranks.slice(lines.length))} too`);
-    return { ranks, report: lines.join('; ') || 'no rank is missing' };
-  }
-
-  /** Asks each rank at most once. Undefined stands for no answer in time. */
-  private survey(group: GroupState): (rank: number) => Promise<Status | undefined> {
-    const timeUp = sleep(SURVEY_MS, undefined);
+  /** Asks each rank at most once. */
+  private survey(group: GroupState): Survey {
+    const timeUp = surveyTime();
     const answers = new Map<number, Promise<Status | undefined>>();
     return (rank) => {
       if (!answers.has(rank))

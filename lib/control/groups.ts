@@ -34,6 +34,7 @@ export class GroupState {
   /** The sockets that the engine has been given. */
   readonly sockets = new Set<number>();
   stalledAt = -Infinity;
+  lastStall: Status['lastStall'];
   private readonly ranks: Map<number, number>;
 
   constructor(
@@ -154,7 +155,7 @@ export class Groups {
 
   noteWait(group: GroupState, { call, peers }: Wait): void {
     const now = performance.now();
-    if (call !== undefined) group.stalledAt = now;
+    if (call !== undefined) [group.stalledAt, group.lastStall] = [now, { call, peers }];
     for (const peer of peers) this.waitedOn.set(group.spec.members[peer], now);
   }
 
@@ -172,18 +173,27 @@ export class Groups {
         waitsOn,
       };
     }
+    const calls = group.history.recent();
     return {
       state: 'open',
       fault: group.fault,
-      calls: group.history.recent(),
+      calls,
       stalled: group.stalledAt > since,
+      // A wait in an earlier collective is over.
+      lastStall: group.lastStall?.call === calls.at(-1)?.call ? group.lastStall : undefined,
       waitsOn,
     };
   }
 
   private briefStatusOf(id: string): Status {
     const status = this.statusOf(id);
-    return { ...status, calls: status.calls.slice(-LAST_CALLS), stalled: false, waitsOn: [] };
+    return {
+      ...status,
+      calls: status.calls.slice(-LAST_CALLS),
+      stalled: false,
+      lastStall: undefined,
+      waitsOn: [],
+    };
   }
 
   private drain(group: GroupState): Promise<void> {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { routesTo } from '../bootstrap/addresses.js';
@@ -61,6 +62,7 @@ export class Mesh {
   private readonly notices = new RecentMap<string, Notice>(REMEMBERED_NOTICES);
   /** Whether this rank has an open communicator, or is making its first. */
   engaged: boolean;
+  private readonly abandoned = new AbortController();
   private watching = false;
   private goodbye: Envelope | undefined;
 
@@ -69,6 +71,7 @@ export class Mesh {
     this.cards = new Map(enrolment.cards);
     this.bystander = enrolment.size === 0;
     this.engaged = !this.bystander;
+    setMaxListeners(0, this.abandoned.signal);
   }
 
   hasGone(member: number): boolean {
@@ -138,6 +141,7 @@ export class Mesh {
     const { connection, address } = await dial(routes, {
       key: keyOf(secret, card),
       silenceMs: settings.hostSilenceMs,
+      signal: this.abandoned.signal,
     });
     if (settings.debug && address.port)
       log(`rank ${this.member} reached rank ${member} at ${address.host} port ${address.port}`);
@@ -196,6 +200,11 @@ export class Mesh {
     const flushed = Promise.all(this.connections().map((connection) => connection.flushed()));
     await Promise.race([flushed, sleep(GOODBYE_DRAIN_MS)]);
     await drain(() => this.connections().map((connection) => connection.fd), GOODBYE_DRAIN_MS);
+  }
+
+  abandon(): void {
+    this.abandoned.abort();
+    for (const connection of this.connections()) connection.close();
   }
 
   private obey(member: number, connection: Connection, envelope: Envelope): void {

@@ -10,7 +10,7 @@ import type { Prearranged, Stamp } from '../transports/link.js';
 /** How often the engine reports a task that is not moving. */
 export const TICK_MS = 50;
 /** How long ranks have to say where they are, once a call is overdue. */
-export const SURVEY_MS = 500;
+export const SURVEY_MS = 1000;
 /** How long a closing rank waits for peers to take what it has sent. */
 export const DRAIN_MS = 10_000;
 
@@ -114,6 +114,8 @@ export interface Admission {
 export interface ControlMethods {
   /** Starts listening, and returns every member's card. */
   enrol(enrolment: Enrolment): Promise<Card[]>;
+  /** After a failed start: closes every socket, with no goodbye. */
+  abandon(): void;
   /** Resolves once the sockets of a closed group are gone. */
   drained(group: string): Promise<void>;
   agree(motion: Motion): Promise<Decision>;
@@ -135,6 +137,8 @@ export interface Status {
   readonly calls: readonly Stamp[];
   /** Whether it waits in a collective of this communicator. */
   readonly stalled: boolean;
+  /** The latest collective that it was seen to wait in, however long ago, and for which ranks. */
+  readonly lastStall?: { readonly call: number; readonly peers: readonly number[] };
   /** The members that it waits on, in any communicator. */
   readonly waitsOn: readonly number[];
 }

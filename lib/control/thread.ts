@@ -20,6 +20,7 @@ const methods: ControlMethods = {
     plane = new ControlPlane(enrolment, new Line(engineLine), waitingJoiners);
     return plane.roster;
   },
+  abandon: () => plane?.abandon(),
   drained: (group) => plane!.groups.drained(group),
   agree: (motion) => plane!.agree(motion),
   applicants: () => plane!.lobby.list(),

@@ -232,6 +232,43 @@ describe('a long wait', () => {
   });
 });
 
+describe('a timeout beside a rank that gets no processor time', () => {
+  it('names the late rank alone, though the other does not answer', async () => {
+    const errors = await resultsOf({ ranks: 3 }, async (comm, { failureOf, stayBusy }) => {
+      const pids = comm.allgatherObjectSync(process.pid);
+      if (comm.rank === 2) stayBusy(2500);
+      const failure = failureOf(() => comm.barrier({ timeoutMs: comm.rank ? 60_000 : 600 }));
+      if (comm.rank === 1) process.kill(process.pid, 'SIGSTOP');
+      if (comm.rank === 0) await failure.finally(() => process.kill(pids[1], 'SIGCONT'));
+      // The late rank's barrier may still find what the others had sent.
+      return comm.rank === 0 ? failure : failure.catch(() => 0);
+    });
+    const message = /rank 2 on \S+ has not arrived .*; no answer came in time from rank 1\./;
+    assertBlamed(errors, { size: 1, code: 'ERR_TIMEOUT', ranks: [2], message });
+  });
+
+  it('names the late rank alone, though the other has stopped reporting that it waits for it', async () => {
+    const errors = await resultsOf({ ranks: 3 }, async (comm, { failureOf, sleep, stayBusy }) => {
+      // Opens every link.
+      await comm.alltoall(new Int8Array(3));
+      if (comm.rank === 1) stayBusy(3000);
+      return failureOf(async () => {
+        // Rank 0 gets through this one, while rank 2 waits in it for rank 1.
+        const gathered = comm.gather(new Int8Array(1), { root: 2 });
+        if (comm.rank === 2) await sleep(500).then(() => stayBusy(2500));
+        await gathered;
+        await comm.barrier({ timeoutMs: 1200 });
+      });
+    });
+    assertBlamed(errors, {
+      size: 3,
+      code: 'ERR_TIMEOUT',
+      ranks: [1],
+      message: /rank 1 on \S+ has not arrived/,
+    });
+  });
+});
+
 describe('a death', () => {
   it('fails only the communicators that the rank was in', async () => {
     const { reports } = await runScenario({ ranks: 4 }, async (world, { failureOf }) => {
