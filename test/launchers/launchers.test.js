@@ -78,7 +78,15 @@ describeTier('slurm', 'under Slurm', () => {
     () => [...slurm.enter, 'srun', '-n', RANKS, ...flags];
   describe('--mpi=pmi2', () => {
     itRunsJobs(srun('--mpi=pmi2', '-N2'), 'PMI-2');
-    itSparesSurvivors(srun('--mpi=pmi2', '-N2', '--kill-on-bad-exit=0'));
+    // Once a task has been killed, srun drops the output that is still on its way. The nodes write files themselves.
+    const viaFiles = [
+      'sh',
+      '-c',
+      'cd "$(mktemp -d)" && { "$@"; cat out.*; cat err.* >&2; rm -r "$PWD"; }',
+      'sh',
+    ];
+    const sparing = srun('--mpi=pmi2', '-N2', '--kill-on-bad-exit=0', '--output=out.%t', '--error=err.%t');
+    itSparesSurvivors(() => [...viaFiles, ...sparing()]);
   });
   // Two nodes on one host would share the PMIx server's files.
   describeTier('pmix', '--mpi=pmix', () => itRunsJobs(srun('--mpi=pmix', '-N1'), 'PMIx'));
