@@ -98,6 +98,10 @@ export function describeLayout(layout: TunedLayout): string {
   return `${ranks} ranks on ${place}${crowded ? ' that share cores' : ''}, over ${transport} with slots of ${slotBytes} bytes`;
 }
 
+export function describeTuning({ file, digest, layout, rows }: Tuning): string {
+  return `${file}: ${rows.length} ${rows.length === 1 ? 'row' : 'rows'} for ${describeLayout(layout)}, digest ${digest}`;
+}
+
 /** Undefined unless the tuning was measured on this layout. */
 export function rowsFor(tuning: Tuning, layout: TunedLayout): readonly TunedRow[] | undefined {
   return describeLayout(tuning.layout) === describeLayout(layout) ? tuning.rows : undefined;

@@ -5,6 +5,7 @@ import {
   unknownVariables,
   variableOf,
 } from '../../lib/settings.js';
+import { describeTuning } from '../../lib/tuning.js';
 import { attempt, type Problem, warning } from './problem.js';
 
 export interface SettingReport {
@@ -29,10 +30,8 @@ export function readSettings(environment: NodeJS.ProcessEnv, problems: Problem[]
 export function describeSettings(given: Settings, effective: Settings): Record<string, SettingReport> {
   const entries = (Object.keys(SETTINGS) as (keyof Settings)[]).map((name): [string, SettingReport] => {
     const own = given[name] === SETTINGS[name].fallback ? 'default' : variableOf(name);
-    return [
-      name,
-      { value: effective[name] ?? null, source: effective[name] === given[name] ? own : 'fabricConfig' },
-    ];
+    const value = name === 'tuning' ? effective.tuning && describeTuning(effective.tuning) : effective[name];
+    return [name, { value: value ?? null, source: effective[name] === given[name] ? own : 'fabricConfig' }];
   });
   return Object.fromEntries(entries);
 }

@@ -4,7 +4,7 @@ import { availableParallelism } from 'node:os';
 import { rowsOf } from '../../dist/launch/bench/tune.js';
 import { resolveSettings } from '../../dist/lib/settings.js';
 import { assertSucceeded } from '../support/job.js';
-import { resultsOf } from '../support/scenario.js';
+import { resultsOf, runScenario } from '../support/scenario.js';
 import { bench, fixture, preload, readJson, useScratch } from './support.js';
 
 describe('tuning', () => {
@@ -59,6 +59,30 @@ describe('tuning', () => {
     assert.ok(outside < 2048 / 512);
     assert.match(calls[1], /allreduce\(2048 float32, op sum\) by direct/);
     assert.doesNotMatch(calls[2], /by direct/);
+  });
+
+  it('gives way to the built-in table when shrink() changes the layout', async () => {
+    const three = { ranks: 3, mostRanksOnHost: 3, crowded: availableParallelism() < 3 };
+    const settings = { tuning: fileWith('three.json', {}, three), sliceSize: layout.slotBytes };
+    const { reports } = await runScenario({ ranks: 3, settings }, async (first) => {
+      const outcome = (comm) => {
+        const sums = comm.allreduceSync(new Float32Array(2048).fill(comm.rank + 1));
+        return {
+          sums: [...new Set(sums)],
+          tuned: comm.stats().links.some(({ slicesSent }) => slicesSent >= 8),
+        };
+      };
+      const whole = await first.shrink();
+      const before = outcome(whole);
+      await whole.barrier().catch(() => undefined);
+      if (first.rank === 2) process.kill(process.pid, 'SIGKILL');
+      return [before, outcome(await whole.shrink())];
+    });
+    const expected = [
+      { sums: [6], tuned: true },
+      { sums: [3], tuned: false },
+    ];
+    assert.deepEqual(reports.slice(0, 2), [expected, expected]);
   });
 
   it("compares the ranks' files by their contents, and refuses one for another layout", async () => {

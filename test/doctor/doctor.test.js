@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 
+import { fixture } from '../bench/support.js';
 import { COMPUTE, configOf, writeSysfs } from '../fabric/files.js';
 import { createHosts } from '../support/hosts.js';
 import { assertSucceeded, CLI, ROOT, runCommand, runJob } from '../support/job.js';
@@ -31,6 +32,7 @@ describe('ringwire doctor', () => {
       RINGWIRE_SLICE_SIZE: '4K',
       RINGWIRE_TRANSPORT: 'tcp',
       RINGWIRE_SECRET: 'never shown',
+      RINGWIRE_TUNING: fixture('tuning-v1.json'),
     };
     const { stdout } = await runCommand(['sh', '-c', 'ulimit -n 900; exec "$@"', 'sh', ...DOCTOR], { env });
     for (const line of [
@@ -41,6 +43,7 @@ describe('ringwire doctor', () => {
       /lo 127\.0\.0\.1\/8 \(not offered/,
       /sliceSize=4096 \(from RINGWIRE_SLICE_SIZE\)/,
       /mtu=2048 \(from fabricConfig\)/,
+      /tuning=".*tuning-v1.json: 1 row for 2 ranks on one host, [^{]*, digest \w+" \(from RINGWIRE_TUNING\)/,
       /Defaults .*reproducible=false/,
     ])
       assert.match(stdout, line);
