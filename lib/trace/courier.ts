@@ -18,6 +18,8 @@ const CLOCK = { probes: 16, everyMs: 5000 };
 const LAST_WORDS_MS = 2000;
 /** A writer that fails waits less, since the others hear of its failure only afterwards. */
 const FAILING_MS = 3 * TICK_MS;
+/** How long a writer that the others go on without has to show that it still runs. */
+const SILENCE_MS = 1000;
 
 export interface TraceStart {
   readonly path: string;
@@ -55,6 +57,8 @@ export class Courier {
   private sending: Promise<void> | undefined;
   private readonly gone = new Set<number>();
   private readonly finished = new Set<number>();
+  /** Ends the wait for the writer's answer. There is one such wait at a time. */
+  private giveUp: ((why: Error) => void) | undefined;
   private broken = false;
   private retired = false;
 
@@ -79,6 +83,9 @@ export class Courier {
       if (batch) this.store(batch);
       else this.finished.add(from);
     };
+    mesh.noticeListeners.push((notice) => {
+      if (notice.is === 'decided') void this.passOverFrozen(mesh, notice.decision.members);
+    });
   }
 
   async obey(order: CourierOrder): Promise<void> {
@@ -121,6 +128,20 @@ export class Courier {
     return lowest < this.start.member ? lowest : undefined;
   }
 
+  /** A stopped process keeps its connections, so nothing else would take the file from it. */
+  private async passOverFrozen(mesh: Mesh, survivors: readonly number[]): Promise<void> {
+    for (let member; (member = this.findWriter()) !== undefined && !survivors.includes(member);) {
+      const answer = mesh.ask(member, 'traceClock').catch(() => undefined);
+      if (await Promise.race([answer, sleep(SILENCE_MS, undefined, { ref: false })])) return;
+      if (this.findWriter() === member) this.giveUp?.(new Error('it does not answer'));
+      this.gone.add(member);
+    }
+  }
+
+  private fromWriter<T>(answer: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => void answer.then(resolve, (this.giveUp = reject)));
+  }
+
   /** Of several round trips, the shortest says most about the writer's clock. */
   private async readClock(): Promise<void> {
     const { mesh, start } = this;
@@ -131,7 +152,7 @@ export class Courier {
     let best = { shift: this.clock.shift, error: Infinity };
     for (let probe = 0; probe < CLOCK.probes; probe++) {
       const asked = monotonicMs();
-      const reading = await mesh.ask(member, 'traceClock').catch(() => undefined);
+      const reading = await this.fromWriter(mesh.ask(member, 'traceClock')).catch(() => undefined);
       if (!reading) return;
       const [answered, [now, shift]] = [monotonicMs(), reading];
       if (nearby && asked <= now && now <= answered) {
@@ -167,7 +188,7 @@ export class Courier {
   private async deliver(batch: Batch | undefined): Promise<void> {
     for (let member = this.findWriter(); member !== undefined; member = this.findWriter()) {
       try {
-        return await this.mesh?.ask(member, 'traceBatch', batch);
+        return await this.fromWriter(this.mesh!.ask(member, 'traceBatch', batch));
       } catch {
         this.gone.add(member);
       }

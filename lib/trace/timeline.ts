@@ -56,6 +56,8 @@ export class Timeline {
   }
 
   add({ names, events, arrivals }: Batch): void {
+    if (fstatSync(this.file).size !== this.length + TAIL.length)
+      throw new Error('another process has taken the file over');
     if (this.length > this.maxBytes) {
       renameSync(this.path, `${this.path}.earlier`);
       closeSync(this.file);

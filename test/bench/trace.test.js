@@ -151,6 +151,43 @@ describe('a trace', () => {
       assert.match(named(ranks[rank], 'allreduce').args.error, /^ERR_PEER_LOST: Lost rank 0/);
   });
 
+  for (const signal of ['SIGKILL', 'SIGSTOP']) {
+    it(`shows who is late after shrink(), when rank 0 got ${signal}`, async () => {
+      const trace = scratch(`${signal}.json`);
+      const options = { ranks: 3, settings: { trace }, input: signal };
+      const { reports } = await runScenario(options, async (first, { fs, sleep, stayBusy, input }) => {
+        const [writer] = await first.allgatherObject(process.pid);
+        const written = async (name, ranks) => {
+          const ended = new RegExp(`"ph":"[XE]".*"name":"${name}"`, 'g');
+          for (let tries = 0; tries < 500; tries++) {
+            if (fs.readFileSync(first.settings.trace, 'utf8').match(ended)?.length === ranks) return true;
+            await sleep(20);
+          }
+          return false;
+        };
+        const met = await written('allgatherObject', 3);
+        if (first.rank === 0) return void process.kill(process.pid, input);
+        await first.barrier({ timeoutMs: 100 }).catch(() => undefined);
+        const comm = await first.shrink({ timeoutMs: 2000 });
+        if (first.rank === 2) stayBusy(300);
+        comm.scanSync(new Int8Array(1));
+        comm.allreduceSync(new Int8Array(1));
+        const seen = await written('allreduce', 2);
+        // Woken, it must not write over what the next writer has added.
+        if (comm.rank === 0 && input === 'SIGSTOP') process.kill(writer, 'SIGCONT');
+        return met && seen;
+      });
+      assert.deepEqual(reports.slice(1), [true, true]);
+      const ranks = readSlices(trace);
+      assert.equal(ranks.filter((slices) => named(slices, 'allgatherObject')).length, 3);
+      const { args, ts } = named(ranks[1], 'scan');
+      assert.deepEqual([args.communicator, args.rank, args.call], ['world1~1', 0, 1]);
+      assert.ok(
+        ranks[1].some((wait) => wait.name === 'waiting for rank 2' && wait.ts > ts && wait.dur > 100_000),
+      );
+    });
+  }
+
   it('shows a call that hangs, while it hangs', async () => {
     const trace = scratch('hung.json');
     const job = startScenario({ settings: { trace } }, (comm, { report, stayBusy }) => {
@@ -217,6 +254,8 @@ describe('a trace', () => {
     truncateSync(path, statSync(path).size - 7);
     new Timeline(path, 'job').add(batch(1000));
     assert.deepEqual(times(path), [...kept[1].slice(0, -1), 'M', 1000]);
+    assert.throws(() => timeline.add(batch(1001)), /another process has taken the file over/);
+    assert.equal(times(path).at(-1), 1000);
   });
 
   describeTier('namespaces', 'across hosts', () => {
