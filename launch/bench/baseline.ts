@@ -29,8 +29,10 @@ export function compareWithBaseline(
   });
   const passed = regressions.length === 0;
   const unmatched = results.length - matched.length;
+  const unmeasured = earlier.size - matched.length;
   const verdict =
     `Baseline: ${passed ? 'OK' : 'FAILED'}, ${regressions.length} of ${matched.length} results more than ${tolerancePercent}% slower` +
-    (unmatched > 0 ? `; ${unmatched} more are not in the baseline` : '');
+    (unmatched > 0 ? `; ${unmatched} more are not in the baseline` : '') +
+    (unmeasured > 0 ? `; ${unmeasured} of the baseline's were not measured` : '');
   return { passed, lines: [...regressions, verdict] };
 }

@@ -10,8 +10,9 @@ import { formatTuning } from '../../lib/tuning.js';
 import { parserOf } from '../arguments.js';
 import { runJob } from '../run/job.js';
 import { compareWithBaseline } from './baseline.js';
-import { Files, write } from './files.js';
+import { Files, savingIfStopped, write } from './files.js';
 import { readJobFile } from './job-file.js';
+import { checkMemory } from './memory.js';
 import { OPERATION_NAMES } from './operations.js';
 import { addOptions, type Options, tuningWorkloadOf, workloadOf } from './options.js';
 import type { Setup } from './results.js';
@@ -64,6 +65,7 @@ async function takePart(
     refuse(`--ranks is ${options.ranks}, but the launcher has started ${size}. Leave --ranks out.`);
   const prepared = await together(world, () => (rank === 0 ? prepare(options, size) : undefined));
   const workloads = await world.broadcastObject(prepared?.workloads);
+  await together(world, () => workloads.forEach((workload) => checkMemory(world, workload)));
   if (size === 1 && options.ranks === undefined)
     log('This is a world of one. Give --ranks, or use a launcher.');
   const setup = setupOf(world, version);
@@ -80,11 +82,11 @@ async function takePart(
 
   const session = new Session(world, screen);
   const { results } = session;
-  try {
-    await session.run(workloads);
-  } finally {
+  const save = (): void => {
     if (results.length > 0) prepared?.files.save({ setup, results });
-  }
+  };
+  const run = (): Promise<void> => session.run(workloads).finally(save);
+  await (prepared?.files.anyToSave ? savingIfStopped(run, save) : run());
   if (results.length === 0) refuse('Nothing could be measured.');
   if (!prepared) return true;
   screen.print(`#\n${formatFooter(results)}`);
@@ -99,7 +101,8 @@ async function bench(options: Options, version: string): Promise<number> {
   const progress = api.includes('thread') ? 'thread' : undefined;
   if (progress && api.length > 1)
     refuse('--api thread takes a run of its own, since a process has one kind of progress.');
-  if (overlay && [operations, job, ranks].every((option) => option === undefined)) {
+  const asksForRun = [operations, job, ranks, options.json, options.csv, options.baseline];
+  if (overlay && asksForRun.every((option) => option === undefined)) {
     new Files(options).save();
     return 0;
   }

@@ -1,6 +1,7 @@
 /** The files that the options name. Only rank 0 reads or writes them. */
 import { accessSync, constants, existsSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 
 import { messageOf } from '../../lib/errors.js';
 import type { Options } from './options.js';
@@ -18,6 +19,24 @@ function writing(path: string, action: () => void): void {
 
 export function write(path: string | undefined, contents: () => string): void {
   if (path !== undefined) writing(path, () => writeFileSync(path, contents()));
+}
+
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+/** Ctrl-C or a scheduler's time limit still ends the process, but only after `save`. */
+export async function savingIfStopped(run: () => Promise<void>, save: () => void): Promise<void> {
+  const stop = (signal: NodeJS.Signals): void => {
+    save();
+    process.kill(process.pid, signal);
+  };
+  for (const signal of STOP_SIGNALS) process.once(signal, stop);
+  try {
+    await run();
+  } finally {
+    // In a blocking call, the end of the other ranks is seen first. Two turns always include a look at signals.
+    await nextTurn().then(nextTurn);
+    for (const signal of STOP_SIGNALS) process.off(signal, stop);
+  }
 }
 
 export class Files {
@@ -40,6 +59,11 @@ export class Files {
     const names = new Set(baseline === undefined ? overlay : [baseline, ...overlay]);
     this.saved = [...names].map((name) => ({ ...readRun(name), name }));
     this.baseline = baseline === undefined ? undefined : this.saved[0];
+  }
+
+  get anyToSave(): boolean {
+    const { json, csv, report } = this.options;
+    return (json ?? csv ?? report) !== undefined;
   }
 
   /** With no run, the report shows the saved ones alone. */

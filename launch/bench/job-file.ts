@@ -188,5 +188,12 @@ export function readJobFile(file: string, options: Options, size: number, env = 
   const global = sections.find(({ title }) => title.toLowerCase() === 'global');
   const jobs = sections.filter((section) => section !== global);
   if (jobs.length === 0) refuse(`${file} has no [job...] section.`);
-  return jobs.map((job) => toWorkload(job, global, file, options, size));
+  // Baselines and plots tell jobs apart by name.
+  const names = new Map<string | undefined, number>();
+  return jobs.map((job) => {
+    const workload = toWorkload(job, global, file, options, size);
+    const uses = (names.get(workload.name) ?? 0) + 1;
+    names.set(workload.name, uses);
+    return uses === 1 ? workload : { ...workload, name: `${workload.name} (${uses})` };
+  });
 }

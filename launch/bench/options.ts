@@ -92,10 +92,7 @@ export function addOptions(command: Command): Command {
       new Option('-J, --json <file>', 'save the run as JSON'),
       new Option('--csv <file>', 'save the results as CSV'),
       new Option('--report <file>', 'write a page of plots'),
-      new Option(
-        '--overlay <files...>',
-        'saved runs to plot too; with no collective, job or ranks, plot only these',
-      ),
+      new Option('--overlay <files...>', 'saved runs to plot too; with --report alone, plot only these'),
       new Option('--baseline <file>', 'fail if a median is slower than in this saved run'),
       option('--tolerance <percent>', 'by more than this', amount, '15'),
       new Option('--terminal <stream>').choices(['stdout', 'stderr', 'none']).hideHelp(),

@@ -1,4 +1,6 @@
 /** Runs workloads on the job's ranks. */
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
 import { type Fault, messageOf, RingwireError, toFault } from '../../lib/errors.js';
 import { type Communicator, init } from '../../lib/index.js';
 import { moveToNode } from './numa.js';
@@ -140,6 +142,8 @@ export class Session {
         if (!workload.ranks) this.add(row, done === 0);
         else if (comm.rank === 0) unprinted.push(row);
         if (++done < extents.length) showNext();
+        // Signals are handled only between turns.
+        await nextTurn();
       }
       moveBack();
       await comm.close();

@@ -1,3 +1,4 @@
+import { handles } from '../../lib/algorithms/catalogue.js';
 import type { Communicator } from '../../lib/index.js';
 import { OPERATIONS } from './operations.js';
 import type { Result } from './results.js';
@@ -19,7 +20,7 @@ export function extentsOf(
   return [...new Map(extents.map((extent) => [extent.count, extent])).values()];
 }
 
-function placementsOf(variant: Variant, { placements }: Workload): readonly Placement[] {
+export function placementsOf(variant: Variant, { placements }: Workload): readonly Placement[] {
   return OPERATIONS[variant.operation].inPlace ? placements : ['out'];
 }
 
@@ -53,6 +54,8 @@ export async function* sweep(
   const largest = Math.max(...extents.map(({ bytes }) => bytes));
   const arena = Arena.for(comm, registered, largest, workload.startOffset);
   const transport = transportsOf(comm);
+  const { algorithm: forced } = comm.settings;
+  const algorithm = collective && (forced && handles(collective, forced, false) ? forced : 'auto');
   const microseconds = (ms: number): number => rounded((ms * 1000) / legs);
 
   for (const [index, { count, bytes }] of extents.entries()) {
@@ -74,7 +77,7 @@ export async function* sweep(
         transport,
         api: variant.api,
         memory: registered ? 'alloc' : 'plain',
-        algorithm: collective ? (comm.settings.algorithm ?? 'auto') : null,
+        algorithm: algorithm ?? null,
         type: variant.operation === 'barrier' ? null : variant.type,
         op: variant.op ?? null,
         root: variant.root ?? null,

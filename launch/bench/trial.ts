@@ -42,7 +42,11 @@ export class Arena {
   static for(comm: Communicator, registered: boolean, largest: number, startOffset: number): Arena {
     const allocate = (bytes: number): ArrayBuffer =>
       registered ? comm.alloc(Uint8Array, bytes).buffer : new ArrayBuffer(bytes);
-    return new Arena(allocate, startOffset + largest + PAGE_BYTES);
+    return new Arena(allocate, Arena.capacityFor(largest, startOffset));
+  }
+
+  static capacityFor(largest: number, startOffset: number): number {
+    return startOffset + largest + PAGE_BYTES;
   }
 
   /** Small arrays get a buffer to themselves, as a program's would have. */

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 
 import { OPERATION_NAMES } from '../../dist/launch/bench/operations.js';
 import { Stopwatch } from '../../dist/launch/bench/timing.js';
-import { assertSucceeded, CLI, runCommand } from '../support/job.js';
+import { assertSucceeded, CLI, runCommand, startCommand } from '../support/job.js';
 import { describeTier } from '../support/tiers.js';
 import { bench, preload, readJson, useScratch } from './support.js';
 
@@ -83,6 +83,35 @@ describe('ringwire bench', () => {
     assert.deepEqual(distinct(await resultsOf('scan --ranks 2 -e 8 -n 1 -w 0 --api thread'), 'api'), [
       'thread',
     ]);
+  });
+
+  it('names an algorithm of the environment only for the calls that have it', async () => {
+    const env = { RINGWIRE_ALGORITHM: 'ring' };
+    const results = await resultsOf('allgather,alltoall --ranks 2 -e 8 -n 1 -w 0', { env });
+    assert.deepEqual(distinct(results, 'algorithm'), ['ring', 'auto']);
+  });
+
+  for (const [ranks, signal] of [
+    [2, 'SIGINT'],
+    [1, 'SIGTERM'],
+  ]) {
+    it(`saves what ${ranks} ranks had measured when ${signal} came`, async () => {
+      const file = scratch(`${signal}.json`);
+      const words = `bench --ranks ${ranks} -b 8 -e 8000 -i 8 -w 0 -J`.split(' ');
+      const job = startCommand([process.execPath, CLI, ...words, file]);
+      await job.until(({ stdout }) => rowsOf(stdout).length > 0);
+      job.child.kill(signal);
+      const { status, stdout, stderr } = await job.done;
+      assert.notEqual(status, 0);
+      assert.doesNotMatch(stderr, /ERR_/);
+      assert.equal(readJson(file).results.length, 2 * rowsOf(stdout).length);
+    });
+  }
+
+  it('refuses a size that the host cannot hold, before it measures a smaller one', async () => {
+    const { status, stdout, stderr } = await bench('--ranks 2 -e 1T');
+    assert.deepEqual([status, stdout], [1, '']);
+    assert.match(stderr, /ERR_CONFIG: allreduce of 1 TiB needs 4 TiB on .*, which has .*. Lower -e.\n/);
   });
 
   it('fails on a wrong element, an unwritten result, a slice out of place and a changed input', async () => {

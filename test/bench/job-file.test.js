@@ -34,6 +34,13 @@ describe('job files', () => {
     );
   });
 
+  it('tells jobs of one name apart', () => {
+    assert.deepEqual(
+      read('[job1]\nname=pair\nranks=0-1\n[job2]\nname=pair\nranks=2-3').map(({ name }) => name),
+      ['pair', 'pair (2)'],
+    );
+  });
+
   it('reads a file as people save it', () => {
     const variants = [
       `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`,

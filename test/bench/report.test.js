@@ -64,6 +64,19 @@ describe('saved benchmark runs', () => {
     assert.match(readFileSync(scratch('out.html'), 'utf8'), /<title>this run: .*<title>[^<]*old.json: /s);
   });
 
+  it('says how much of the baseline was not measured', () => {
+    const { lines } = compareWithBaseline(saved.results.slice(1), saved.results, 15);
+    assert.match(lines[0], /OK, 0 of 1 .*; 1 of the baseline's were not measured/);
+  });
+
+  it('measures, beside --overlay, when a baseline or a file of results is asked for', async () => {
+    const overlaid = (...words) =>
+      bench('-e 8 -n 1 -w 0 --report', [scratch('out.html'), '--overlay', SAVED, ...words]);
+    assert.equal((await overlaid('--baseline', SAVED)).status, 1);
+    assertSucceeded(await overlaid('-J', scratch('new.json')));
+    assert.equal(readJson(scratch('new.json')).results.length, 2);
+  });
+
   it("overlays saved runs on a page that fetches nothing, and on which users' text stays text", async () => {
     const text = '</title><script>alert("&")</script>';
     const odd = scratch('<b>.json', changed({ job: text, slowestHost: text }));
