@@ -1,5 +1,6 @@
 import { fstatSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 
 const NEWLINE = 0x0a;
 /** A longer line is passed on in parts, so that output without newlines cannot fill the memory. */
@@ -37,7 +38,7 @@ export function openSinks(): Sinks {
 
 /**
  * Passes a rank's stream on in whole lines, no faster than the sink takes them. A daemon that the rank
- * started may hold the stream open for ever, so once the rank has gone, silence also ends it.
+ * started may hold the stream open for ever, so soon after the rank has gone, it ends when it is found empty.
  */
 export async function forwardLines(
   source: Readable,
@@ -48,13 +49,20 @@ export async function forwardLines(
   let held: Buffer[] = [];
   let heldBytes = 0;
   let writing = false;
-  let silentChecks = 0;
+  let checks = 0;
+  let received = 0;
+  const endIfEmpty = async (): Promise<void> => {
+    const before = received;
+    // The loop polls the stream between a timer and this.
+    await setImmediate();
+    if (received === before && source.readableLength === 0) source.push(null);
+  };
   const watch = setInterval(() => {
-    if (rankHasGone() && !writing && ++silentChecks > 2) source.push(null);
+    if (rankHasGone() && !writing && ++checks > 2) void endIfEmpty();
   }, ABANDONED_CHECK_MS);
 
   for await (const chunk of source as AsyncIterable<Buffer>) {
-    silentChecks = 0;
+    received++;
     const end = chunk.lastIndexOf(NEWLINE) + 1 || (heldBytes > MAX_LINE_BYTES ? chunk.length : 0);
     if (end > 0) {
       writing = true;

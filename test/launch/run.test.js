@@ -87,7 +87,7 @@ describe('ringwire run', () => {
       assert.match(full.stderr, /cannot write the job's output: ENOSPC/);
     });
 
-    it('does not wait for a daemon that holds it open', async () => {
+    it('does not wait for a daemon that holds it open, or goes on writing to it', async () => {
       const [daemon] = await reportsOf(ACT, { ranks: 1, args: ['daemon'], timeoutMs: 20_000 });
       assert.ok(isAlive(daemon));
       process.kill(daemon);

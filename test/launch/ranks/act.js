@@ -37,7 +37,9 @@ const ACTS = {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   },
   daemon() {
-    const daemon = spawn('sleep', ['100'], { detached: true, stdio: 'inherit' });
+    // Silent on one stream, and never for long on the other.
+    const chatter = 'trap "" PIPE; for _ in $(seq 500); do echo tick >&2; sleep 0.1; done';
+    const daemon = spawn('sh', ['-c', chatter], { detached: true, stdio: 'inherit' });
     daemon.unref();
     report(daemon.pid);
   },
