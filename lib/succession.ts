@@ -22,6 +22,9 @@ export interface Joiner {
   readonly spare: boolean;
 }
 
+/** If the first collective uses up the deadline, the ranks that waited in it still need time to learn that it failed. */
+const LAST_CALL_MS = 1000;
+
 const applicants = new WeakMap<Joiner, Applicant>();
 
 /** A communicator has at most one successor, whose id counts the epoch. */
@@ -43,20 +46,20 @@ export class Succession<T> {
   ) {}
 
   async shrink(options: ShrinkOptions = {}): Promise<T> {
-    const deadline = this.deadlineOf(options);
+    const timeLeft = this.startClock(options);
     // If nothing has failed yet, this lets every rank finish its earlier collectives.
     await this.dispatcher.start(calls.barrier, undefined, options).catch(() => undefined);
-    return this.follow(await this.agree(this.move(deadline)));
+    return this.follow(await this.agree(this.move(timeLeft())));
   }
 
   shrinkSync(options: ShrinkOptions = {}): T {
-    const deadline = this.deadlineOf(options);
+    const timeLeft = this.startClock(options);
     try {
       this.dispatcher.block(calls.barrier, undefined, options);
     } catch {
       // As in shrink().
     }
-    const motion = this.move(deadline);
+    const motion = this.move(timeLeft());
     return this.follow(this.job.control?.agreeSync(motion) ?? this.decideAlone(motion));
   }
 
@@ -64,10 +67,10 @@ export class Succession<T> {
     list: readonly (number | Joiner)[] | undefined,
     options: CallOptions = {},
   ): Promise<T | null> {
-    const deadline = this.deadlineOf(options);
+    const timeLeft = this.startClock(options);
     const own = this.spec.rank === 0 ? this.readLineup(list) : undefined;
     const [lineup] = (await this.dispatcher.start(calls.allgatherObject, own, options)) as Lineup[];
-    const decision = await this.agree(this.move(deadline, lineup));
+    const decision = await this.agree(this.move(timeLeft(), lineup));
     if (!decision.regrouped) {
       const lost = [...this.spec.members.keys()].filter(
         (rank) => !decision.members.includes(this.spec.members[rank]),
@@ -87,11 +90,13 @@ export class Succession<T> {
     });
   }
 
-  private deadlineOf({ timeoutMs = this.spec.settings.timeoutMs, ...others }: CallOptions): number {
+  /** Returns how long the ranks still have to come to the agreement. */
+  private startClock({ timeoutMs = this.spec.settings.timeoutMs, ...others }: CallOptions): () => number {
     for (const name in others) throw new TypeError(`This call has no option ${name}.`);
     checkInteger('timeoutMs', timeoutMs, 1, Number.MAX_SAFE_INTEGER);
     this.dispatcher.checkOpen();
-    return performance.now() + timeoutMs;
+    const deadline = performance.now() + timeoutMs;
+    return () => Math.max(Math.min(timeoutMs, LAST_CALL_MS), Math.ceil(deadline - performance.now()));
   }
 
   private readLineup(list: unknown): Lineup {
@@ -107,9 +112,8 @@ export class Succession<T> {
     return { members, newcomers: newcomers.map(({ member, card }) => [member, card]) };
   }
 
-  private move(deadline: number, lineup?: Lineup): Motion {
+  private move(timeoutMs: number, lineup?: Lineup): Motion {
     const { id, members, rank, settings } = this.spec;
-    const timeoutMs = Math.max(0, Math.ceil(deadline - performance.now()));
     return {
       group: id,
       members,

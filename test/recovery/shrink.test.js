@@ -90,6 +90,16 @@ describe('shrink()', () => {
     });
   }
 
+  it('keeps a rank that called in time, but is slow to notice that the wait for another is over', async () => {
+    const results = await resultsOf({ ranks: 4 }, async (world, { failureOf, stayBusy }) => {
+      await world.barrier();
+      if (world.rank === 3) return stayBusy(3000) ?? (await failureOf(() => world.shrink())).ranks;
+      if (world.rank === 2) setTimeout(stayBusy, 900, 500);
+      return (await world.shrink({ timeoutMs: 1000 })).formerRanks;
+    });
+    assert.deepEqual(results, [...Array(3).fill([0, 1, 2]), [3]]);
+  });
+
   it('never lets two separate sets of ranks both go on', () => {
     for (let size = 1; size <= 8; size++) {
       const ranksOf = (bits) =>
