@@ -1,9 +1,14 @@
-import { RingwireError } from '../errors.js';
+import { messageOf, RingwireError } from '../errors.js';
 
 /** Node's timers fire at once when given more. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const RAISE_DEADLINE = 'If the job is only slow to start, raise RINGWIRE_INIT_TIMEOUT_MS.';
+
+/** By its message, which is what is left of an error that has come from another thread or rank. */
+export function isOverdue(error: unknown): boolean {
+  return messageOf(error).endsWith(RAISE_DEADLINE);
+}
 
 export function startTimer(ms: number, onExpiry: () => void): NodeJS.Timeout {
   return setTimeout(onExpiry, Math.min(ms, MAX_TIMER_MS));

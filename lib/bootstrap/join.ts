@@ -12,6 +12,7 @@ import type { Settings } from '../settings.js';
 import { unmetTransport } from '../transports/index.js';
 import { type Standing, unreachableRanks } from '../transports/verbs/fabric/standing.js';
 import { type Card, createCard, topologyOf } from './card.js';
+import { isOverdue } from './deadline.js';
 import { joinLate } from './join-late.js';
 import type { KeyValueStore, Placement } from './key-value-store.js';
 import { openStore } from './open-store.js';
@@ -73,8 +74,8 @@ async function meet(
     await control
       .enrol({ member: rank, size, secret, settings, sockets, cards }, opened)
       .catch(async (error: unknown) => {
-        // A parent on this machine can only have ended, perhaps for another rank's death. The launcher may know whose.
-        if (rank > 0 && cards.get(parentOf(rank))!.machineKey === card.machineKey)
+        // A parent on this machine that is out of reach has ended, perhaps for another rank's death. The launcher may know whose.
+        if (rank > 0 && !isOverdue(error) && cards.get(parentOf(rank))!.machineKey === card.machineKey)
           await Promise.race([store.fence(), sleep(ABORT_DELAY_MS)]);
         throw error;
       }),

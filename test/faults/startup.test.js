@@ -38,17 +38,21 @@ describe('an init() that fails', () => {
 
   it('ends at its deadline, and names a rank that is stopped before it has passed on the addresses', async () => {
     const { reports } = await runScenario(
-      { settings: null, flags: ['--grace-ms', 100], timeoutMs: 20_000 },
+      // Rank 9 gets them through rank 1.
+      { ranks: 10, settings: null, flags: [], timeoutMs: 30_000 },
       async (_, { init, load, report }) => {
         const { Worker } = await load('node:worker_threads');
         // The control thread gets its first message between the two fences.
         if (process.env.PMI_RANK === '0')
           Worker.prototype.postMessage = () => process.kill(process.pid, 'SIGSTOP');
-        await init({ initTimeoutMs: 2000 }).catch(report);
+        await init({ initTimeoutMs: 4000 }).catch(report);
         process.exit(1);
       },
     );
-    assert.deepEqual([reports[1].code, reports[1].ranks], ['ERR_BOOTSTRAP', [0]]);
-    assert.match(reports[1].message, /Waited 2 s for rank 0/);
+    for (let rank = 1; rank < 10; rank++) {
+      const { code, ranks, message } = reports[rank];
+      assert.deepEqual([code, ranks], ['ERR_BOOTSTRAP', [0]], message);
+      assert.match(message, /Waited 4 s for rank 0/);
+    }
   });
 });
