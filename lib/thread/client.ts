@@ -1,14 +1,25 @@
+import { existsSync } from 'node:fs';
 import { type MessagePort, threadId } from 'node:worker_threads';
 
 import { Tinypool } from 'tinypool';
 
 import { createLineEnds, Line, type LineEnd } from '../control/line.js';
 import { Fifo } from '../fifo.js';
+import { log } from '../log.js';
 import { native } from '../native/core.js';
 import type { FromThread, Questions, Settlement, Submission, ThreadStart, ToThread } from './protocol.js';
 
 /** A sleep in the addon cannot be interrupted, and this thread may be a worker that is being terminated. */
 const LONGEST_SLEEP_MS = 100;
+
+/**
+ * Only the lost engine could stop peers and adapters from using the arrays of pending calls, so those must not
+ * be given back by a rejection. The rank ends, as it does when an inline engine runs out of memory.
+ */
+function endRank(): never {
+  log('The progress thread has ended, probably for lack of memory, so this rank cannot go on.');
+  process.exit(1);
+}
 
 /** The program's end of the line to the progress thread. It never spins: the two may share one core. */
 export class ThreadClient {
@@ -21,7 +32,10 @@ export class ThreadClient {
   private readonly answers = new Map<number, unknown>();
   private lastId = 0;
 
-  private constructor(end: LineEnd) {
+  private constructor(
+    end: LineEnd,
+    private readonly threadPath: string,
+  ) {
     this.line = new Line(end);
     this.port = end.port;
     native.addToPoller(this.poller, end.bell, false);
@@ -29,7 +43,7 @@ export class ThreadClient {
       this.inbox.push(message);
       while (this.inbox.first) this.heed(this.inbox.shift()!);
     });
-    this.port.unref();
+    this.port.on('close', endRank).unref();
   }
 
   static async start(controlLine: LineEnd | undefined): Promise<ThreadClient> {
@@ -45,8 +59,10 @@ export class ThreadClient {
       env: { ...process.env, NODE_OPTIONS: '' },
     });
     const transferList = controlLine ? [programLine.port, controlLine.port] : [programLine.port];
-    await pool.run({ owner: threadId, controlLine, programLine } satisfies ThreadStart, { transferList });
-    return new ThreadClient(own);
+    const start: ThreadStart = { owner: threadId, controlLine, programLine };
+    const threadPath = (await pool.run(start, { transferList })) as string;
+    pool.on('error', endRank);
+    return new ThreadClient(own, threadPath);
   }
 
   nextId(): number {
@@ -79,7 +95,9 @@ export class ThreadClient {
     while (!isDone()) {
       if (this.inbox.first) this.heed(this.inbox.shift()!);
       else if (this.line.hasMail()) for (const message of this.line.take()) this.inbox.push(message);
-      else native.poll(this.poller, LONGEST_SLEEP_MS, this.ready);
+      // Node reports a thread's end only through the event loop.
+      else if (native.poll(this.poller, LONGEST_SLEEP_MS, this.ready) === 0 && !existsSync(this.threadPath))
+        endRank();
     }
     while (this.inbox.first) this.heed(this.inbox.shift()!);
   }

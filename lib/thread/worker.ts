@@ -1,4 +1,6 @@
 /** The progress thread: an engine like the inline one, whose calls come from the program's thread. */
+import { realpathSync } from 'node:fs';
+
 import { Line } from '../control/line.js';
 import { Call } from '../engine/call.js';
 import { type RingwireError, toFault } from '../errors.js';
@@ -15,8 +17,8 @@ function apply({ target, source, bytes }: Patch): void {
   copyBytes(target, 0, source, bytes);
 }
 
-/** Returns at once. The thread then lives on its event loop. */
-export default function serve({ owner, controlLine, programLine }: ThreadStart): void {
+/** Returns at once, with a path that exists for as long as the thread does. It then lives on its event loop. */
+export default function serve({ owner, controlLine, programLine }: ThreadStart): string {
   workFor(owner);
   // The program may need this very core, so waiting gives it up.
   const open = startInlineEngine(controlLine, { crowded: true });
@@ -76,9 +78,10 @@ export default function serve({ owner, controlLine, programLine }: ThreadStart):
     line.notify({ is: 'answer', id: message.id, answer });
   });
 
-  // If this thread ended, a program in a blocking call would never hear of it.
+  // If this thread ended, the rank would end with it.
   process.on('uncaughtException', (error) => {
     for (const { runner, rank } of groups.values())
       runner.fail(toFault(error, 'ERR_TRANSPORT', `The progress thread of rank ${rank} failed`, [rank]));
   });
+  return realpathSync('/proc/thread-self');
 }

@@ -145,6 +145,24 @@ describe('progress on a thread', () => {
     });
   }
 
+  for (const call of ['barrierSync', 'barrier']) {
+    it(`ends a rank whose progress thread dies in ${call}(), and names it to the others`, async () => {
+      async function play(_, { failureOf, init, input }) {
+        const workers = [];
+        process.on('worker', (worker) => workers.push(worker));
+        const comm = await init({ progress: 'thread' });
+        await comm.barrier();
+        if (comm.rank === 0) return failureOf(() => comm.recvObject(1));
+        // Node stops a thread that is out of memory in the same way.
+        void workers.at(-1).terminate();
+        await comm[input]();
+      }
+      const { reports, stderr } = await runScenario({ settings: null, input: call, timeoutMs: 15_000 }, play);
+      assert.deepEqual([reports[0].code, reports[0].ranks], ['ERR_PEER_LOST', [1]]);
+      assert.match(stderr, /progress thread has ended/);
+    });
+  }
+
   it('keeps the process alive for a pending call, and no longer', async () => {
     const results = await resultsOf({ settings }, async (comm, { report, sleep }) => {
       if (comm.rank === 0) await sleep(300);
