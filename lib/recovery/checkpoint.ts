@@ -10,7 +10,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { type FileHandle, mkdir, open, readdir, rename, rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 
 import { checkInteger } from '../api/request.js';
 import { errnoOf, messageOf } from '../errors.js';
@@ -59,11 +59,12 @@ function isRunning(pid: number): boolean {
   }
 }
 
-/** Removes what writers on this host left when they were killed. */
+/** Removes what writers on this host left when they were killed. A restarted container has the same pid again. */
 async function removeDrafts(folder: string, prefix: string): Promise<void> {
   for (const name of await readdir(folder)) {
     const pid = name.startsWith(prefix) && /^(\d+)-\w+\.draft$/.exec(name.slice(prefix.length))?.[1];
-    if (pid && !isRunning(Number(pid))) await rm(join(folder, name), { force: true });
+    if (pid && (Number(pid) === process.pid || !isRunning(Number(pid))))
+      await rm(join(folder, name), { force: true });
   }
 }
 
@@ -72,7 +73,7 @@ async function using<T>(opening: Promise<FileHandle>, use: (file: FileHandle) =>
   return use(file).finally(() => file.close());
 }
 
-export async function writeCommit(path: string, { snapshot, step }: Commit): Promise<void> {
+async function write(path: string, { snapshot, step }: Commit): Promise<void> {
   const [folder, prefix] = [dirname(path), `.${basename(path)}.${hostname()}-`];
   const draft = join(folder, `${prefix}${process.pid}-${randomBytes(4).toString('hex')}.draft`);
   try {
@@ -99,6 +100,19 @@ export async function writeCommit(path: string, { snapshot, step }: Commit): Pro
     await rm(draft, { force: true }).catch(() => undefined);
     throw new CheckpointError('write', path, cause);
   }
+}
+
+/** By file, the last write that is under way. */
+const writes = new Map<string, Promise<void>>();
+
+/** Writes to one file take turns, or a slow one would replace a later one. */
+export function writeCommit(path: string, commit: Commit): Promise<void> {
+  const [file, start] = [resolve(path), (): Promise<void> => write(path, commit)];
+  const turn = (writes.get(file)?.then(start, start) ?? start()).finally(() => {
+    if (writes.get(file) === turn) writes.delete(file);
+  });
+  writes.set(file, turn);
+  return turn;
 }
 
 function damage(what: string): Error {

@@ -1,11 +1,11 @@
-import { deserialize, serialize } from 'node:v8';
+import { DefaultDeserializer, serialize } from 'node:v8';
 
 import { type TypedArray, typeOfArray } from '../data-types.js';
 
 /** Typed arrays are handled in pieces, since Node's I/O and byte views stop at 2 or 4 GiB. */
 const PIECE_BYTES = 2 ** 26;
 /** Kept whole, and replaced on a restore. Other classes would come back without their methods. */
-const COPYABLE = [Map, Set, Date, RegExp, ArrayBuffer, DataView];
+const COPYABLE: unknown[] = [Map, Set, Date, RegExp, ArrayBuffer, DataView];
 
 type Tree = Record<string, unknown>;
 
@@ -19,6 +19,28 @@ interface Outline {
 export interface Snapshot {
   readonly outline: Uint8Array;
   readonly arrays: readonly TypedArray[];
+}
+
+declare module 'v8' {
+  interface DefaultDeserializer {
+    _readHostObject(): ArrayBufferView;
+  }
+}
+
+/** Node's own makes views of the bytes that it reads, through which a step would change the commit. */
+class CopyingDeserializer extends DefaultDeserializer {
+  override _readHostObject(): ArrayBufferView {
+    const view = super._readHostObject();
+    const bytes = view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
+    if (Buffer.isBuffer(view)) return Buffer.from(bytes);
+    return new (view.constructor as new (bytes: ArrayBufferLike) => ArrayBufferView)(bytes);
+  }
+}
+
+function parse(outline: Uint8Array): Outline {
+  const reader = new CopyingDeserializer(outline);
+  reader.readHeader();
+  return reader.readValue() as Outline;
 }
 
 export function* piecesOf(arrays: readonly TypedArray[]): Generator<Uint8Array> {
@@ -74,17 +96,31 @@ export function viewOf(state: unknown): Snapshot {
   const refuse = (why: string): never => {
     throw new TypeError(`${['state', ...path].join('.')} ${why}. State holds typed arrays and plain values.`);
   };
+  const checked = new Set<unknown>();
+  const checkCopyable = (value: unknown): void => {
+    if (Object(value) !== value && typeof value !== 'symbol') return;
+    if (typeOfArray(value) !== undefined || checked.has(value)) return;
+    checked.add(value);
+    const { constructor } = value as object;
+    if (isTree(value)) Object.values(value).forEach(checkCopyable);
+    else if (!COPYABLE.includes(constructor))
+      refuse(`${checked.size > 1 ? 'holds' : 'is'} a ${constructor?.name}`);
+    else if (value instanceof Map || value instanceof Set) [...value].forEach(checkCopyable);
+  };
+  /** An object that is held in two places stays one. */
+  const twins = new Map<Tree, Tree>();
   const strip = (value: unknown): unknown => {
     if (typeOfArray(value) !== undefined) {
       paths.set(value as TypedArray, [...(paths.get(value as TypedArray) ?? []), [...path]]);
       return null;
     }
     if (!isTree(value)) {
-      const primitive = Object(value) !== value && typeof value !== 'symbol';
-      if (primitive || COPYABLE.some((type) => value instanceof type)) return value;
-      return refuse(`is a ${(value as object).constructor?.name}`);
+      checkCopyable(value);
+      if (checked.size > 0) checked.clear();
+      return value;
     }
     if (ancestors.has(value)) refuse('holds itself');
+    if (twins.has(value)) return twins.get(value);
     ancestors.add(value);
     const stripped = (Array.isArray(value) ? new Array<unknown>(value.length) : {}) as Tree;
     for (const key of Object.keys(value)) {
@@ -93,6 +129,7 @@ export function viewOf(state: unknown): Snapshot {
       path.pop();
     }
     ancestors.delete(value);
+    twins.set(value, stripped);
     return stripped;
   };
   const tree = strip(state) as Tree;
@@ -112,14 +149,14 @@ export function takeSnapshot(state: unknown, spent?: Snapshot): Snapshot {
 
 /** A snapshot whose arrays are still to be filled. */
 export function blankSnapshot(outline: Uint8Array): Snapshot {
-  return { outline, arrays: (deserialize(outline) as Outline).arrays.map(create) };
+  return { outline, arrays: parse(outline).arrays.map(create) };
 }
 
 function rebuild(
   snapshot: Snapshot,
   arrayFor: (saved: TypedArray, shape: Outline['arrays'][0]) => TypedArray,
 ): Tree {
-  const { tree, arrays } = deserialize(snapshot.outline) as Outline;
+  const { tree, arrays } = parse(snapshot.outline);
   arrays.forEach((shape, index) => {
     const array = arrayFor(snapshot.arrays[index], shape);
     for (const path of shape.paths) put(path.slice(0, -1).reduce(childOf, tree) as Tree, path.at(-1)!, array);
@@ -136,15 +173,18 @@ export function stateOf(snapshot: Snapshot): object {
 export function restore(state: object, snapshot: Snapshot): void {
   const reused = new Set<unknown>();
   const reuse = (value: unknown): boolean => !reused.has(value) && reused.add(value).has(value);
-  const merge = (target: Tree, source: Tree): void => {
+  const merged = new Map<unknown, Tree>();
+  const merge = (target: Tree, source: Tree): Tree => {
+    merged.set(source, target);
     for (const key of Object.keys(target)) if (!Object.hasOwn(source, key)) delete target[key];
     if (Array.isArray(target)) target.length = source.length as number;
     for (const [key, value] of Object.entries(source)) {
       const old = childOf(target, key);
-      if (isTree(old) && isTree(value) && Array.isArray(old) === Array.isArray(value) && reuse(old))
-        merge(old, value);
-      else put(target, key, value);
+      if (!isTree(value) || merged.has(value)) put(target, key, merged.get(value) ?? value);
+      else if (isTree(old) && Array.isArray(old) === Array.isArray(value) && reuse(old)) merge(old, value);
+      else put(target, key, merge((Array.isArray(value) ? [] : {}) as Tree, value));
     }
+    return target;
   };
   const saved = rebuild(snapshot, (array, shape) => {
     const old = shape.paths[0].reduce(childOf, state);

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { loadCheckpoint, saveCheckpoint } from 'ringwire/recovery';
@@ -68,6 +69,33 @@ describe('checkpoints', () => {
     await saveCheckpoint(path, STATE);
     assert.deepEqual(readdirSync(folder.path), ['state']);
   });
+
+  it('are cleared up after by a writer with the same pid, as in a restarted container', async () => {
+    writeFileSync(`${folder.path}/.state.${hostname()}-${process.pid}-0badf00d.draft`, 'cut short');
+    await saveCheckpoint(`${folder.path}/state`, STATE);
+    assert.deepEqual(readdirSync(folder.path), ['state']);
+  });
+
+  it('end with the last one saved when saves overlap', async () => {
+    const path = `${folder.path}/state`;
+    await Promise.all([saveCheckpoint(path, { data: new Uint8Array(3e7) }, 1), saveCheckpoint(path, {}, 2)]);
+    assert.equal((await loadCheckpoint(path)).step, 2);
+  });
+
+  it('refuse what would come back without its class, wherever it is', async () => {
+    class Layer {}
+    class Registry extends Map {}
+    for (const value of [
+      new Layer(),
+      new Map([['a', { b: new Layer() }]]),
+      new Set([new Layer()]),
+      new Registry(),
+    ])
+      await assert.rejects(
+        saveCheckpoint(`${folder.path}/state`, { value }),
+        /state\.value (is|holds) a (Layer|Registry)/,
+      );
+  });
 });
 
 describe('a rollback', () => {
@@ -87,5 +115,31 @@ describe('a rollback', () => {
     restore(state, snapshot);
     assert.deepEqual(state, expected);
     assert.ok(state.weights === weights && state.tied === weights && state.nested === nested);
+  });
+
+  it('can be repeated for arrays in a Map', () => {
+    const create = () => ({
+      slots: new Map([['a', Uint8Array.of(1)]]),
+      view: new DataView(new ArrayBuffer(1)),
+    });
+    const [state, snapshot] = [create(), takeSnapshot(create())];
+    for (let round = 0; round < 2; round++) {
+      state.slots.get('a')[0]++;
+      state.view.setInt8(0, 1);
+      restore(state, snapshot);
+      assert.deepEqual(state, create());
+    }
+  });
+
+  it('keeps an object that is held in two places as one', () => {
+    const layer = { steps: 1, weights: Float32Array.of(1) };
+    const state = { layers: [layer], head: layer };
+    const snapshot = takeSnapshot(state);
+    for (const target of [state, {}]) {
+      restore(target, snapshot);
+      assert.equal(target.head, target.layers[0]);
+      assert.deepEqual(target.head, { steps: 1, weights: Float32Array.of(1) });
+    }
+    assert.equal(state.head, layer);
   });
 });
