@@ -45,7 +45,8 @@ class Flattened<T extends Tree> {
   rebuild(values: readonly (ArrayBufferView | undefined)[]): T {
     const leaves = this.leaves.map(({ shape, dtype, device }, index) => {
       const data = values[index] as Float32Array<ArrayBuffer> | undefined;
-      return data ? np.array(data, { shape, dtype, device }) : np.zeros(shape, { dtype, device });
+      // jax-js cannot make an array from no values.
+      return data?.length ? np.array(data, { shape, dtype, device }) : np.zeros(shape, { dtype, device });
     });
     return tree.unflatten(this.structure, leaves) as T;
   }

@@ -8,8 +8,8 @@ import { shareOf } from './sampler.js';
 import { type Calls, runAwaited, runBlocking, type Steps } from './twins.js';
 import { clip, sumOfSquares } from './vectors.js';
 
-/** Changes this rank's shard of the parameters in place, given the same shard of the averaged gradients. */
-export type Update = (parameters: Float32Array, gradients: Float32Array) => void;
+/** Changes this rank's shard of the parameters in place, given the same shard of the averaged gradients. `step` awaits it. */
+export type Update = (parameters: Float32Array, gradients: Float32Array) => unknown;
 
 export interface ShardingOptions {
   /** Scales the average down to this L2 norm, over all shards. */
@@ -115,7 +115,10 @@ export class ShardedOptimizer {
       yield calls.reduceScatter(sum.flat, { op: 'avg', out: shard.gradients, counts });
       const norm = yield* this.#clip(calls);
       this.#readShard();
-      this.#update(shard.parameters, shard.gradients);
+      const updating = this.#update(shard.parameters, shard.gradients);
+      if (calls.blocking && updating instanceof Promise)
+        throw new TypeError('stepSync() cannot wait for an async update. Use step().');
+      yield updating;
       // The gradients are done with, so their memory takes the new parameters.
       yield calls.allgather(shard.parameters, { out: sum.flat, counts });
       this.#parameters.forEach((parameter, index) => parameter.set(sum.views[index]));

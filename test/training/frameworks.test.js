@@ -17,18 +17,22 @@ async function trainWithJax(comm, { assert, failureOf, load }) {
     tree.map((value, slope) => value.sub(slope.mul(0.3)), parameters, gradients);
 
   let [parameters, alone] = [await parallel.broadcastParameters(comm, create(comm.rank)), create(0)];
-  for (const [step, rows] of new parallel.DistributedSampler(comm, 28).batches(0, 7).entries()) {
+  for (const [step, rows] of new parallel.DistributedSampler(comm, 29).batches(0, 7).entries()) {
     const average = step % 2 ? parallel.averageGradients : parallel.averageGradientsSync;
-    const own = gradientsOf(parameters, rows);
+    // The last batch has one sample.
+    const own =
+      rows.length > 0 ? gradientsOf(parameters, rows) : tree.map(np.zerosLike, tree.ref(parameters));
     parameters = descend(parameters, await average(comm, own, { batchSize: rows.length }));
     assert.equal(own.bias.refCount, 0);
   }
-  for (const rows of new parallel.DistributedSampler({ rank: 0, size: 1 }, 28).batches(0, 7))
+  for (const rows of new parallel.DistributedSampler({ rank: 0, size: 1 }, 29).batches(0, 7))
     alone = descend(alone, gradientsOf(alone, rows));
   const [actual, expected] = [parameters, alone].map((each) =>
     tree.leaves(tree.ref(each)).flatMap((leaf) => [...leaf.dataSync()]),
   );
   assert.ok(actual.length === 7 && actual.every((value, index) => Math.abs(value - expected[index]) < 1e-5));
+
+  assert.deepEqual((await parallel.broadcastParameters(comm, [np.zeros([0, 2])]))[0].shape, [0, 2]);
 
   const [a, b] = [np.ones([2]), np.zeros([2])];
   const swapped = await failureOf(() =>
@@ -42,7 +46,7 @@ for (const ranks of [2, 4]) {
   describe(`on ${ranks} ranks, weights have the same bits, and match one process on the combined batch`, () => {
     it('with tfjs', async () => {
       const hashes = await reportsOf(new URL('tfjs-rank.js', import.meta.url), { ranks });
-      assert.equal(Object.keys(hashes[0]).length, 12);
+      assert.equal(Object.keys(hashes[0]).length, 20);
       assert.deepEqual(hashes, Array(ranks).fill(hashes[0]));
     });
 

@@ -75,6 +75,82 @@ const CASES = {
     return model;
   },
 
+  /** Rank 0 takes steps after the others' last, and the validation data is shared out in other proportions. */
+  async 'validation on uneven data'() {
+    const [model, alone, data] = [createModel(rank), createModel(0), createData(4 * size + 1)];
+    const validation = createData(size + 1).map((tensor) => tensor.add(1));
+    model.compile({ loss, optimizer: await distribute(comm, model, tf.train.sgd(0.1)) });
+    const batchesOf = (tensors) => {
+      const [xs, ys] = tensors.map((tensor) => tf.data.array(tensor.arraySync()));
+      return shard(comm, tf.data.zip({ xs, ys })).batch(2);
+    };
+    const [own, validationData] = [data, validation].map((each) => each.map((tensor) => shard(comm, tensor)));
+    // A rank may evaluate the model by itself at any time.
+    const callbacks = { onBatchEnd: () => void (rank === 0 && model.evaluate(...data)) };
+    const options = { ...quiet, epochs: 2, batchSize: 2, callbacks };
+    for (const fit of [
+      () => model.fit(...own, { ...options, validationData }),
+      () => model.fitDataset(batchesOf(data), { ...options, validationData }),
+      () => model.fitDataset(batchesOf(data), { ...options, validationData: batchesOf(validation) }),
+    ]) {
+      const { history } = await fit();
+      alone.setWeights(model.getWeights());
+      const expected = costOf(alone, validation)().arraySync();
+      assert.ok(Math.abs(history.val_loss[1] - expected) < 1e-5, `${history.val_loss[1]}, not ${expected}`);
+    }
+    return model;
+  },
+
+  async 'fit with fewer samples than ranks'() {
+    const [model, alone, data] = [createModel(rank), createModel(0), createData(1)];
+    model.compile({ loss, optimizer: await distribute(comm, model, tf.train.sgd(0.1)) });
+    alone.compile({ loss, optimizer: tf.train.sgd(0.1) });
+    const options = { ...quiet, epochs: 2 };
+    const expected = await alone.fit(...data, { ...options, validationData: data });
+    for (const trained of [data, createData(size)]) {
+      const own = shard(comm, trained);
+      const { history } = await model.fit(...own, { ...options, validationData: shard(comm, data) });
+      if (trained === data) assertClose(model, alone);
+      if (trained === data) assert.ok(Math.abs(history.loss[1] - expected.history.loss[1]) < 1e-5);
+      assert.ok(Math.abs(history.val_loss[1] - costOf(model, data)().arraySync()) < 1e-5);
+    }
+    assert.throws(() => shard(comm, [[1, 2]]), /data must be a tensor/);
+    return model;
+  },
+
+  async 'a state that is put back when other layers are frozen'() {
+    const square = (seed) =>
+      tf.layers.dense({ units: 5, kernelInitializer: tf.initializers.glorotNormal({ seed }) });
+    const [model, fresh] = [1, 4].map((seed) => createModel(seed, square(seed), square(seed + 1)));
+    const optimizer = tf.train.sgd(0.1);
+    model.layers[1].trainable = false;
+    fresh.layers[2].trainable = false;
+    await setState(fresh, optimizer, await getState(model, optimizer));
+    const valuesOf = ({ layers }) =>
+      layers.map((layer) => layer.getWeights().map((weight) => weight.arraySync()));
+    assert.deepEqual(valuesOf(fresh), valuesOf(model));
+    return fresh;
+  },
+
+  async 'an optimizer that has stepped on variables in another order'() {
+    const create = () => [1, 5].map((value) => tf.scalar(value).variable());
+    const [[a, b], [c, d], unused] = [create(), create(), tf.scalar(0).variable()];
+    const [optimizer, plain] = [tf.train.adam(0.1), tf.train.adam(0.1)];
+    for (let step = 0; step < 3; step++) {
+      if (step === 1) await distribute(comm, [unused, b, a], optimizer);
+      optimizer.minimize(() => a.square().sub(b.square()));
+      plain.minimize(() => c.square().sub(d.square()));
+    }
+    assert.ok(
+      tf
+        .stack([a.sub(c), b.sub(d)])
+        .abs()
+        .max()
+        .arraySync() < 1e-4,
+    );
+    return [a, b];
+  },
+
   async 'a custom loop that accumulates, after rank 0 alone has trained'() {
     // Automatic names now differ between the ranks.
     for (let extra = 0; extra < rank; extra++) createModel(0);
@@ -120,6 +196,9 @@ const CASES = {
     const optimizer = await distribute(comm, model, tf.train.sgd(0.1));
     model.compile({ loss, optimizer });
     await model.trainOnBatch(...data);
+    optimizer.batchSize = Number(rank > 0);
+    if (rank === 0) optimizer.applyGradients([]);
+    else await model.trainOnBatch(...data);
     model.layers[0].trainable = false;
     model.compile({ loss, optimizer });
     const frozen = model.layers[0].getWeights()[0].arraySync();

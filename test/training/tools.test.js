@@ -84,6 +84,19 @@ describe('the training tools', () => {
       }
     }));
 
+  it('wait for a sharded update that is async, or refuse it in a blocking step', () =>
+    resultsOf({}, async (comm, { assert, load, sleep }) => {
+      const { ShardedOptimizer } = await load('ringwire/training');
+      const parameters = new Float32Array(2);
+      const sharded = new ShardedOptimizer(comm, [parameters], async (shard, gradients) => {
+        await sleep(20);
+        shard[0] -= gradients[0];
+      });
+      await sharded.step([Float32Array.of(1, 2)]);
+      assert.deepEqual([...parameters], [-1, -2]);
+      assert.throws(() => sharded.stepSync([parameters]), /cannot wait for an async update/);
+    }));
+
   it('load no framework', async () => {
     const hook = `export function resolve(name, context, next) {
       if (/tensorflow|jax-js|tinypool/.test(name)) throw new Error('loaded ' + name);

@@ -13,52 +13,140 @@ export interface DataParallel {
   join(): void;
 }
 
-type TrainFunction = (data: tf.Tensor[]) => tf.Scalar[];
+type BatchFunction = (data: tf.Tensor[]) => tf.Scalar[];
 
-/** tfjs tells callbacks a batch's size only after its step, so it is read from the function that takes the step. */
+/** tfjs tells callbacks of a batch only after its step, and of validation never, so these are listened to. */
 interface Trainer {
   /** A sequential model leaves training to this one, which `compile()` replaces. */
   model?: Trainer;
-  makeTrainFunction(): TrainFunction;
+  metricsNames: string[];
+  testFunction: BatchFunction;
+  makeTrainFunction(): BatchFunction;
+  makeTestFunction(): void;
+  testLoop(...params: unknown[]): tf.Scalar[];
 }
+
+const HOOKS = [
+  'onTrainBegin',
+  'onEpochBegin',
+  'onBatchBegin',
+  'onBatchEnd',
+  'onEpochEnd',
+  'onTrainEnd',
+] as const;
 
 const adapted = new WeakSet<tf.LayersModel>();
 
-function onBatch(model: tf.LayersModel, listener: (batchSize: number) => void): () => void {
-  const trainer = (model as unknown as Trainer).model ?? (model as unknown as Trainer);
-  trainer.makeTrainFunction = () => {
-    const train = (Object.getPrototypeOf(trainer) as Trainer).makeTrainFunction.call(trainer);
-    return (data) => {
-      listener(data[0].shape[0]);
-      return train(data);
+/** A callback that calls `onAny` at every event, and reads no tensor. */
+function createCallback(onAny: () => void, onEpochEnd: (logs: tf.Logs) => Promise<void>): tf.CustomCallback {
+  const callback = new tf.CustomCallback({}, 'never');
+  for (const hook of HOOKS) {
+    callback[hook] = async (_?: unknown, logs: unknown = {}) => {
+      onAny();
+      if (hook === 'onEpochEnd') await onEpochEnd(logs as tf.Logs);
     };
-  };
-  return () => delete (trainer as Partial<Trainer>).makeTrainFunction;
+  }
+  return callback;
 }
 
-/** Puts callbacks around the program's own, so that those see the same logs, and stop together, on every rank. */
-function surround(
-  model: tf.LayersModel,
-  optimizer: DataParallel,
-  args: tf.ModelFitArgs,
-  takeSamples: () => number,
-): tf.ModelFitArgs {
-  const first: tf.CustomCallbackArgs = {
-    async onEpochEnd(_, logs = {}) {
-      optimizer.join();
-      Object.assign(logs, await averageMetrics(optimizer.comm, logs, { batchSize: takeSamples() }));
-    },
-  };
-  const last: tf.CustomCallbackArgs = {
-    async onEpochEnd() {
-      const [stop] = await optimizer.comm.allreduce(Uint8Array.of(Number(model.stopTraining)), { op: 'or' });
-      model.stopTraining = stop === 1;
-    },
-  };
-  const callbacks = [first, ...[args.callbacks ?? []].flat(), last].map((callback) =>
-    'setParams' in callback ? callback : new tf.CustomCallback(callback, args.yieldEvery),
-  );
-  return { ...args, callbacks };
+/** One call of a training method on one rank. */
+class Fit {
+  private epoch = { trained: 0, validated: 0, joined: false };
+  /** Whether an evaluation now would be tfjs's validation. The program's callbacks may make their own, on any rank. */
+  private validating = false;
+
+  constructor(
+    private readonly model: tf.LayersModel,
+    private readonly optimizer: DataParallel,
+  ) {}
+
+  /** Returns a function that stops it. */
+  listen(): () => void {
+    const { model, optimizer } = this;
+    const trainer = (model as unknown as Trainer).model ?? (model as unknown as Trainer);
+    const plain = Object.getPrototypeOf(trainer) as Trainer;
+    const listeners: Partial<Trainer> = {
+      makeTrainFunction: () => {
+        const train = plain.makeTrainFunction.call(trainer);
+        return (data) => {
+          this.epoch.trained += optimizer.batchSize = data[0].shape[0];
+          return train(data);
+        };
+      },
+      makeTestFunction: () => {
+        plain.makeTestFunction.call(trainer);
+        const test = trainer.testFunction;
+        trainer.testFunction = (data) => {
+          if (this.validating) {
+            // The weights to validate are those after the last step of any rank.
+            this.join();
+            this.epoch.validated += data[0].shape[0];
+          }
+          return test(data);
+        };
+      },
+      testLoop: (...params) => {
+        const means = plain.testLoop.apply(trainer, params);
+        // tfjs has no results for an empty share, and would fail on that.
+        return means.length > 0 ? means : trainer.metricsNames.map(() => tf.scalar(NaN));
+      },
+    };
+    // A callback may call trainOnBatch().
+    const outer = Object.keys(listeners).map((name) => [name, Reflect.get(trainer, name) as unknown]);
+    const { batchSize } = optimizer;
+    Object.assign(trainer, listeners);
+    return () => {
+      Object.assign(trainer, Object.fromEntries(outer));
+      optimizer.batchSize = batchSize;
+      this.validating = false;
+    };
+  }
+
+  /** Puts callbacks around the program's own, so that those see the same logs, and stop together, on every rank. */
+  surround(args: tf.ModelFitArgs): tf.ModelFitArgs {
+    const own = [args.callbacks ?? {}]
+      .flat()
+      .map((callback) =>
+        'setParams' in callback ? callback : new tf.CustomCallback(callback, args.yieldEvery),
+      );
+    const validates = Boolean(args.validationData || args.validationSplit);
+    const first = createCallback(
+      () => (this.validating = false),
+      (logs) => this.endEpoch(logs),
+    );
+    const last = createCallback(
+      () => (this.validating = validates),
+      () => this.stopTogether(),
+    );
+    return { ...args, callbacks: [first, ...own, last] };
+  }
+
+  private join(): void {
+    if (!this.epoch.joined) this.optimizer.join();
+    this.epoch.joined = true;
+  }
+
+  private async endEpoch(logs: tf.Logs): Promise<void> {
+    this.join();
+    const { trained, validated } = this.epoch;
+    this.epoch = { trained: 0, validated: 0, joined: false };
+    const [training, validation]: tf.Logs[] = [{}, {}];
+    for (const [name, value] of Object.entries<number | tf.Tensor | undefined>(logs)) {
+      const group = name.startsWith('val_') ? validation : training;
+      if (value !== undefined) group[name] = value instanceof tf.Tensor ? value.dataSync()[0] : value;
+      tf.dispose(value);
+      delete logs[name];
+    }
+    const { comm } = this.optimizer;
+    Object.assign(logs, await averageMetrics(comm, validation, { batchSize: validated }));
+    Object.assign(logs, await averageMetrics(comm, training, { batchSize: trained }));
+  }
+
+  private async stopTogether(): Promise<void> {
+    const { model, optimizer } = this;
+    const [stop] = await optimizer.comm.allreduce(Uint8Array.of(Number(model.stopTraining)), { op: 'or' });
+    model.stopTraining = stop === 1;
+  }
 }
 
 /** Changes the training methods of this one model. They behave as before with an optimizer that is not distributed. */
@@ -70,20 +158,13 @@ export function adaptFit(model: tf.LayersModel): void {
     model[name] = async (...params: unknown[]) => {
       const optimizer = model.optimizer as (tf.Optimizer & DataParallel) | undefined;
       if (!optimizer?.comm) return original(...params);
-      let samples = 0;
-      const takeSamples = (): number => {
-        const taken = samples;
-        samples = 0;
-        return taken;
-      };
-      if (argsAt) params[argsAt] = surround(model, optimizer, params[argsAt] ?? {}, takeSamples);
-      const { batchSize } = optimizer;
-      const stopListening = onBatch(model, (size) => (samples += optimizer.batchSize = size));
+      const fit = new Fit(model, optimizer);
+      if (argsAt) params[argsAt] = fit.surround(params[argsAt] ?? {});
+      const stopListening = fit.listen();
       try {
         return await original(...params);
       } finally {
         stopListening();
-        optimizer.batchSize = batchSize;
       }
     };
   }
