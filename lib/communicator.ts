@@ -20,12 +20,11 @@ import { checkInteger, show } from './api/request.js';
 import { describeSplit } from './api/split.js';
 import type { TypedArray, TypedArrayConstructor } from './data-types.js';
 import type { LinkStats } from './engine/group.js';
-import type { GroupSpec } from './group-spec.js';
+import { type GroupSpec, transportNameWith } from './group-spec.js';
 import type { Job } from './job.js';
 import type { Runner } from './runner.js';
 import type { Settings, TransportName } from './settings.js';
 import { type Joiner, type ShrinkOptions, Succession } from './succession.js';
-import { chooseTransport } from './transports/index.js';
 
 export interface Stats {
   readonly bytesSent: number;
@@ -85,12 +84,7 @@ export class Communicator {
   }
 
   transportTo(peer: number): TransportName {
-    const { cards } = this.#spec;
-    return chooseTransport(
-      this.settings,
-      cards[this.rank],
-      cards[checkInteger('peer', peer, 0, this.size - 1)],
-    );
+    return transportNameWith(this.#spec, checkInteger('peer', peer, 0, this.size - 1));
   }
 
   /** The name of a rank's host. */

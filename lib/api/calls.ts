@@ -3,7 +3,7 @@ import { bytesOf, createLike, DataType, fillWithIdentity, type TypedArray } from
 import { native } from '../native/core.js';
 import { Kind } from '../signature.js';
 import { packObject, unpackObject } from './objects.js';
-import { checkInteger, type Request, Takes } from './request.js';
+import { checkInteger, coincide, type Request, Takes } from './request.js';
 
 export type Describe = (request: Request, data: unknown, options: unknown, peer: unknown) => void;
 
@@ -153,12 +153,7 @@ export const recv: Describe = (request, data, options, peer) => {
 
 /** Checks the two halves of a sendrecv against each other. */
 export function pairUp(sending: Request, receiving: Request): void {
-  const sentEnd = sending.input + sending.bytes;
-  const overlap =
-    Math.min(sentEnd, receiving.output + receiving.bytes) - Math.max(sending.input, receiving.output);
-  if (overlap <= 0) return;
-  if (sending.input === receiving.output && sending.bytes === receiving.bytes) return copyInput(sending);
-  throw new RangeError('out overlaps data in part. Pass the same array, or one that is apart from it.');
+  if (coincide(sending.input, sending.bytes, receiving.output, receiving.bytes)) copyInput(sending);
 }
 
 function unpackOne({ received }: Request): unknown {

@@ -5,7 +5,7 @@ import { type GroupSpec, partyOf } from '../group-spec.js';
 import type { Runner } from '../runner.js';
 import { Kind, nameOf } from '../signature.js';
 import { type Describe, pairUp, recv, send } from './calls.js';
-import { promiseOf } from './locate.js';
+import { Repeats } from './repeats.js';
 import { Request, show } from './request.js';
 import { SignalWatch } from './signals.js';
 
@@ -19,8 +19,8 @@ function outcomeOf(request: Request): unknown {
 
 /** Takes a communicator's calls from their arguments to their results, blocking or awaited. */
 export class Dispatcher {
-  private spare: Request | undefined = undefined;
-  private spareAwaited: Request | undefined = undefined;
+  private readonly blocking = new Repeats();
+  private readonly awaited = new Repeats();
   private readonly pending = new Map<Request, Promise<unknown>>();
   private readonly signals = new SignalWatch((reason) => this.abort(reason));
   private closing = false;
@@ -31,23 +31,18 @@ export class Dispatcher {
   ) {}
 
   block(describe: Describe, data: unknown, options: unknown, peer?: unknown): unknown {
-    const request = this.spare ?? this.newRequest(false);
-    this.spare = undefined;
-    this.prepare(request, describe, data, options, peer);
+    const request =
+      this.blocking.find(describe, data, options, peer) ?? this.make(false, describe, data, options, peer);
     this.runner.submit(request);
     this.runner.block(request);
-    const result = outcomeOf(request);
-    request.reset();
-    this.spare = request;
-    return result;
+    return outcomeOf(request);
   }
 
   start(describe: Describe, data: unknown, options: unknown, peer?: unknown): Promise<unknown> {
     try {
-      const request = this.spareAwaited ?? this.newRequest(true);
-      this.spareAwaited = undefined;
-      this.prepare(request, describe, data, options, peer);
-      return this.launch(request);
+      return this.launch(
+        this.awaited.find(describe, data, options, peer) ?? this.make(true, describe, data, options, peer),
+      );
     } catch (error) {
       return Promise.reject(error as Error);
     }
@@ -85,6 +80,8 @@ export class Dispatcher {
   /** Lets the collectives already made finish, and sends for a while. Receives that are still pending then reject. */
   async close(): Promise<void> {
     this.closing = true;
+    this.blocking.clear();
+    this.awaited.clear();
     const settling = (wanted: (kind: Kind) => boolean): Promise<unknown> =>
       Promise.allSettled(
         [...this.pending].filter(([{ kind }]) => wanted(kind)).map(([, promise]) => promise),
@@ -102,20 +99,34 @@ export class Dispatcher {
     return new Request(rank, members.length, settings.timeoutMs, awaited);
   }
 
-  private prepare(
-    request: Request,
+  private make(
+    awaited: boolean,
     describe: Describe,
     data: unknown,
     options: unknown,
     peer: unknown,
-  ): void {
+  ): Request {
+    const request = this.prepare(awaited, describe, data, options, peer);
+    (awaited ? this.awaited : this.blocking).offer(request, describe, data, peer);
+    return request;
+  }
+
+  private prepare(
+    awaited: boolean,
+    describe: Describe,
+    data: unknown,
+    options: unknown,
+    peer: unknown,
+  ): Request {
     this.checkOpen();
+    const request = this.newRequest(awaited);
     try {
       describe(request, data, options, peer);
     } catch (error) {
       if (request.kind < Kind.Send) this.useUpNumber();
       throw error;
     }
+    return request;
   }
 
   /** So that this rank's next collective cannot pair with its peers' present one. */
@@ -134,9 +145,8 @@ export class Dispatcher {
     from: unknown,
     options: unknown,
   ): Request[] {
-    const [sending, receiving] = [this.newRequest(awaited), this.newRequest(awaited)];
-    this.prepare(sending, send, data, options, to);
-    this.prepare(receiving, recv, out, options, from);
+    const sending = this.prepare(awaited, send, data, options, to);
+    const receiving = this.prepare(awaited, recv, out, options, from);
     pairUp(sending, receiving);
     return [sending, receiving];
   }
@@ -147,9 +157,7 @@ export class Dispatcher {
     this.runner.drive(request);
     if (!request.settled) return this.promise(request);
     const result = outcomeOf(request);
-    request.reset();
-    this.spareAwaited = request;
-    return promiseOf(result);
+    return (request.resolved ??= Promise.resolve(result));
   }
 
   private promise(request: Request): Promise<unknown> {

@@ -35,6 +35,13 @@ export function checkInteger(name: string, value: unknown, min: number, max: num
   throw new Problem(`${name} must be a whole number from ${min} to ${max}, not ${show(value)}.`);
 }
 
+/** Whether two stretches of memory are the same. Throws unless they are that or apart. */
+export function coincide(input: number, inputBytes: number, output: number, outputBytes: number): boolean {
+  if (Math.min(input + inputBytes, output + outputBytes) <= Math.max(input, output)) return false;
+  if (input === output && inputBytes === outputBytes) return true;
+  throw new RangeError('out overlaps data in part. Pass the same array, or one that is apart from it.');
+}
+
 /** A call as the program made it: it checks the arguments, and knows what to return. */
 export class Request extends Call {
   out: unknown = undefined;
@@ -43,38 +50,21 @@ export class Request extends Call {
   result: unknown = undefined;
   /** Makes the result, once the data has moved. */
   finish: ((request: Request) => unknown) | undefined = undefined;
+  /** The names and values of the options, in turn, as they were read. */
+  options: unknown[] | undefined = undefined;
+  /** Resolved with `result`. Making one is slow, since it must be found that a typed array has no `then`. */
+  resolved: Promise<unknown> | undefined = undefined;
   private dtype: DataType | undefined = undefined;
 
   constructor(
     readonly rank: number,
     readonly size: number,
-    private readonly defaultTimeoutMs: number,
+    timeoutMs: number,
     awaited: boolean,
   ) {
     super();
-    this.timeoutMs = defaultTimeoutMs;
+    this.timeoutMs = timeoutMs;
     this.awaited = awaited;
-  }
-
-  /** Makes a settled request as new. Calls that end at once reuse theirs. */
-  reset(): void {
-    this.type = DataType.Uint8;
-    this.op = Op.Sum;
-    this.count = this.root = this.tag = 0;
-    this.input = this.output = 0;
-    this.inputLength = this.outputLength = 0;
-    this.timeoutMs = this.defaultTimeoutMs;
-    this.deadline = Infinity;
-    this.settled = this.overdue = this.exclusive = false;
-    this.counts =
-      this.sendCounts =
-      this.inputArray =
-      this.outputArray =
-      this.packed =
-      this.received =
-        undefined;
-    this.error = this.next = this.out = this.result = this.finish = this.dtype = undefined;
-    this.signal = undefined;
   }
 
   begin(kind: Kind, options: unknown, takes: Takes): void {
@@ -108,12 +98,7 @@ export class Request extends Call {
     }
     if (array.length !== length)
       throw new RangeError(`out must have ${length} elements, not ${array.length}.`);
-    const inputBytes = this.inputArray!.byteLength;
-    const overlap =
-      Math.min(address + array.byteLength, this.input + inputBytes) - Math.max(address, this.input);
-    if (overlap > 0 && (address !== this.input || inputBytes !== array.byteLength)) {
-      throw new RangeError('out overlaps data in part. Pass the same array, or one that is apart from it.');
-    }
+    coincide(this.input, this.inputArray!.byteLength, address, array.byteLength);
     this.result = this.outputArray = array;
     this.output = address || Empty.Output;
     if (this.awaited) this.outputLength = length;
@@ -138,8 +123,10 @@ export class Request extends Call {
     if (typeof options !== 'object' || options === null || ArrayBuffer.isView(options)) {
       throw new TypeError(`options must be an object such as { out }, not ${show(options)}.`);
     }
+    this.options = [];
     for (const name in options) {
       const value = (options as Record<string, unknown>)[name];
+      this.options.push(name, value);
       if (value === undefined) continue;
       if (name === 'out' && takes & Takes.Out) this.out = value;
       else if (name === 'root' && takes & Takes.Root) this.root = checkInteger(name, value, 0, this.size - 1);

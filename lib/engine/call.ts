@@ -1,6 +1,8 @@
 import { DataType, ELEMENT_BYTES, Op, type TypedArray } from '../data-types.js';
 import type { RingwireError } from '../errors.js';
 import { Kind } from '../signature.js';
+import type { Program } from './program.js';
+import type { Slice } from './slice-mover.js';
 
 /** One call, from its checked arguments to its outcome. */
 export class Call {
@@ -42,6 +44,11 @@ export class Call {
   /** The next collective of the same communicator. */
   next: Call | undefined = undefined;
 
+  /** Whether it has been made before. From then on, a short collective keeps its program and slices. */
+  repeated = false;
+  program: Program | undefined = undefined;
+  slices: readonly Slice[] | undefined = undefined;
+
   get bytes(): number {
     return this.count * ELEMENT_BYTES[this.type];
   }
@@ -52,6 +59,14 @@ export class Call {
       (this.inputLength === 0 || this.inputArray!.length >= this.inputLength) &&
       (this.outputLength === 0 || this.outputArray!.length >= this.outputLength)
     );
+  }
+
+  /** Lets a settled call be submitted again. */
+  renew(): void {
+    this.repeated = true;
+    this.settled = this.overdue = false;
+    this.deadline = Infinity;
+    this.onSettled = this.packed = undefined;
   }
 
   settle(error: RingwireError | undefined): void {

@@ -31,6 +31,15 @@ export class CollectiveQueue extends Task {
     this.callNumber = group.spec.firstCall - 1;
   }
 
+  /** Starts a call that has its slices and is first in line. Returns whether it is done; if not, it is to be added. */
+  sprint(call: Call): boolean {
+    const program = call.program!;
+    this.number(program);
+    if (this.pipeline.sprint(program, call, call.slices!)) return true;
+    this.program = program;
+    return false;
+  }
+
   add(call: Call): void {
     if (call.packed !== undefined) exchangeLengths(call, this.group.spec);
     if (this.tail === undefined) this.head = call;
@@ -68,8 +77,7 @@ export class CollectiveQueue extends Task {
   }
 
   waitsOn(): Route[] {
-    const { blockedOn, unflushed } = this.pipeline;
-    return this.program === undefined ? [] : blockedOn ? [blockedOn, ...unflushed] : unflushed;
+    return this.program === undefined ? [] : this.pipeline.waitsOn();
   }
 
   describe(): string {
@@ -79,26 +87,34 @@ export class CollectiveQueue extends Task {
   }
 
   private start(call: Call): boolean {
-    this.callNumber = (this.callNumber + 1) | 0;
     if (call.kind === Kind.Refused) return this.refuse(call, undefined);
     let program: Program;
     try {
-      program = this.programs.programFor(call);
+      program = call.program ?? this.programs.programFor(call);
     } catch (error) {
       if (error instanceof RingwireError) return this.refuse(call, error);
       throw error;
     }
-    program.call = this.callNumber;
-    program.digest = program.countsDigest;
-    const fingerprint = this.group.history.start(program);
-    program.digest ^= this.pastCalls;
-    this.pastCalls = Math.imul(this.pastCalls, 0x01000193) ^ fingerprint;
-    this.pipeline.start(program, call.input, call.output);
+    if (call.repeated && call.slices === undefined && program.short && program.unlinked.length === 0) {
+      call.program = program;
+      call.slices = this.pipeline.cutAll(program, call);
+    }
+    this.number(program);
+    this.pipeline.start(program, call);
     this.program = program;
     return true;
   }
 
+  private number(program: Program): void {
+    program.call = this.callNumber = (this.callNumber + 1) | 0;
+    program.digest = program.countsDigest;
+    const fingerprint = this.group.history.start(program);
+    program.digest ^= this.pastCalls;
+    this.pastCalls = Math.imul(this.pastCalls, 0x01000193) ^ fingerprint;
+  }
+
   private refuse(call: Call, error: RingwireError | undefined): false {
+    this.callNumber = (this.callNumber + 1) | 0;
     this.group.history.start({ call: this.callNumber, shape: Kind.Refused, count: 0, root: 0, digest: 0 });
     this.finish(call, error);
     return false;

@@ -71,6 +71,21 @@ export class Group {
   submit(call: Call, atOnce: boolean): void {
     this.engine.readMail();
     if (this.fault !== undefined) return this.engine.settle(call, this.errorOf(this.fault));
+    if (call.slices !== undefined && atOnce && this.collectives.isIdle()) this.sprint(call);
+    else this.enqueue(call, atOnce);
+  }
+
+  private sprint(call: Call): void {
+    try {
+      if (this.collectives.sprint(call)) return this.engine.settle(call, undefined);
+    } catch (error) {
+      this.failWith(error);
+      return this.engine.settle(call, this.errorOf(this.fault!));
+    }
+    this.enqueue(call, true);
+  }
+
+  private enqueue(call: Call, atOnce: boolean): void {
     const task = call.kind < Kind.Send ? this.collectives : this.mailboxOf(call.root);
     try {
       task.add(call);

@@ -9,9 +9,11 @@ import type { Call } from './call.js';
 import type { Group } from './group.js';
 import { LandingCursor, landsEarly } from './landings.js';
 import type { Route } from './route.js';
+import { Turn } from './task.js';
 
 export const enum Absent {
-  Area = -1,
+  /** Follows the real ones, and its address is 0. */
+  Area = 4,
   Kernel = -1,
 }
 
@@ -20,6 +22,7 @@ export class Instruction {
   readonly from: Route | undefined;
   readonly to: Route | undefined;
   readonly bytes: number;
+  readonly elementShift: number;
   readonly sourceArea: number;
   readonly sourceOffset: number;
   readonly sourceScale: number;
@@ -53,6 +56,7 @@ export class Instruction {
 
     this.from = routeTo(step.from);
     this.to = routeTo(step.to);
+    this.elementShift = Math.log2(elementBytes) | 0;
     this.bytes = step.count * elementBytes;
     [this.sourceArea, this.sourceOffset, this.sourceScale] = locate(step.source);
     [this.operandArea, this.operandOffset, this.operandScale] = locate(step.operand);
@@ -99,12 +103,13 @@ export class Program implements Stamp {
   readonly countsDigest: number;
 
   readonly inPlace: boolean;
-  readonly elementBytes: number;
   readonly sliceBytes: number;
   readonly stages: readonly (readonly Instruction[])[];
   readonly laneScale: number;
   readonly lanesBytes: number;
   readonly scratchBytes: number;
+  /** It has few steps, each of one slice, and nothing to prepare. */
+  readonly short: boolean;
   /** Its routes that had no link when it last looked. */
   unlinked: Route[];
   /** For links that can have slices written straight into the output. */
@@ -139,23 +144,28 @@ export class Program implements Stamp {
     // An alltoall's counts differ from rank to rank. There, each pair checks the length of its own slices.
     this.countsDigest = counts ? digestCounts(sendCounts ? [] : counts) : 0;
 
-    this.elementBytes = ELEMENT_BYTES[call.type];
     this.sliceBytes = tuned?.algorithm === algorithm ? tuned.sliceBytes : spec.slotBytes;
     this.laneScale = isHalf(call.type) ? 2 : 1;
     const laneBytes = WINDOW * this.sliceBytes * this.laneScale;
     this.lanesBytes = plan.lanes * laneBytes;
-    this.scratchBytes = plan.scratchCount * this.elementBytes;
+    this.scratchBytes = plan.scratchCount * ELEMENT_BYTES[call.type];
     const streaming = outgrowsCache(call, bytes, plan);
     this.stages = plan.stages
       .filter((steps) => steps.length > 0)
       .map((steps) => steps.map((step) => new Instruction(step, call, group, laneBytes, streaming)));
-    const routes = this.stages.flat().flatMap(({ from, to }) => [from, to]);
+    const steps = this.stages.flat();
+    const routes = steps.flatMap(({ from, to }) => [from, to]);
     this.unlinked = [...new Set(routes)].filter((route) => route !== undefined);
     const early =
       typeof spec.cards[spec.rank].verbs === 'object' &&
       !group.sharedMemory &&
       landsEarly(collective, this.inPlace);
     this.landings = early ? LandingCursor.forStages(this.stages, this.sliceBytes) : undefined;
+    this.short =
+      this.lanesBytes + this.scratchBytes === 0 &&
+      !this.landings?.length &&
+      steps.length <= Turn.Slices &&
+      steps.every((step) => step.bytes <= this.sliceBytes);
   }
 }
 
@@ -166,9 +176,6 @@ const STEPS_PER_PROGRAM = 20;
 /** Programs of one communicator, by their calls' arguments. */
 export class ProgramCache {
   private readonly programs = new Map<number, Program>();
-  /** Programs often alternate between two calls, and these spare them the map. */
-  private last: Program | undefined = undefined;
-  private beforeLast: Program | undefined = undefined;
   private steps = 0;
 
   constructor(private readonly group: Group) {}
@@ -177,17 +184,10 @@ export class ProgramCache {
     // Comparing counts would cost as much as planning.
     if (call.counts !== undefined) return new Program(call, this.group);
     const shape = packShape(call.kind, call.type, call.op, call.count);
-    if (this.last !== undefined && serves(this.last, call, shape)) return this.last;
-    if (this.beforeLast !== undefined && serves(this.beforeLast, call, shape)) return this.beforeLast;
-    return this.lookUp(call, shape);
-  }
-
-  private lookUp(call: Call, shape: number): Program {
-    this.beforeLast = this.last;
     const place = call.input === call.output ? 1 : 0;
     const key = Math.imul(call.count | 0, 0x9e3779b1) ^ Math.imul(2 * call.root + place, 0x85ebca6b) ^ shape;
     const cached = this.programs.get(key);
-    return (this.last = cached !== undefined && serves(cached, call, shape) ? cached : this.add(key, call));
+    return cached !== undefined && serves(cached, call, shape) ? cached : this.add(key, call);
   }
 
   clear(): void {
