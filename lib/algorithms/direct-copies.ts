@@ -5,7 +5,7 @@
 import { Chunks } from './chunks.js';
 import { receiveFromOwners, sendToOwners } from './direct-reductions.js';
 import type { Plan, Problem } from './plan.js';
-import { copy, copySend, input, output, planOf, receive, send } from './steps.js';
+import { copy, input, output, planOf, receive, send } from './steps.js';
 import { peersOf } from './topology.js';
 
 export function directAllgather(problem: Problem): Plan {
@@ -13,8 +13,9 @@ export function directAllgather(problem: Problem): Plan {
   const chunks = Chunks.of(problem);
   const peers = peersOf(rank, topology.size);
   return planOf([
-    copySend(input(), chunks.output(rank), peers[0], chunks.count(rank)),
-    ...peers.slice(1).map((peer) => send(input(), peer, chunks.count(rank))),
+    // Lent from the input, which nothing writes: lines that a peer has read are slow to write again.
+    ...peers.map((peer) => send(input(), peer, chunks.count(rank))),
+    copy(input(), chunks.output(rank), chunks.count(rank)),
     ...receiveFromOwners(peers, chunks),
   ]);
 }

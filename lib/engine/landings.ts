@@ -1,7 +1,8 @@
-import { Area, type Collective, WINDOW } from '../algorithms/plan.js';
+import { Area, type Collective } from '../algorithms/plan.js';
 import type { Landings } from '../transports/link.js';
 import { Absent, type Instruction } from './program.js';
 import type { Route } from './route.js';
+import { SliceOrder, type Stages } from './slice-order.js';
 
 /**
  * Whether a slice that is received straight into the output may be put there as soon as it is sent, ahead of
@@ -22,13 +23,10 @@ export class LandingCursor implements Landings {
   address = 0;
   bytes = 0;
   private output = 0;
-  private stage = 0;
-  private step = 0;
-  private roundStart = 0;
-  private position = 0;
+  private readonly order = new SliceOrder();
 
   /** One for each route that brings anything straight into the output. */
-  static forStages(stages: readonly (readonly Instruction[])[], sliceBytes: number): LandingCursor[] {
+  static forStages(stages: Stages, sliceBytes: number): LandingCursor[] {
     const byRoute = new Map<Route, Instruction[][]>();
     for (const steps of stages) {
       const ofStage = new Map<Route, Instruction[]>();
@@ -42,41 +40,24 @@ export class LandingCursor implements Landings {
 
   private constructor(
     private readonly route: Route,
-    private readonly stages: readonly (readonly Instruction[])[],
+    private readonly stages: Stages,
     private readonly sliceBytes: number,
   ) {}
 
   /** Offers the route's link the landings of a call that is about to start. */
   offer(output: number): void {
     this.output = output;
-    this.stage = this.step = this.roundStart = this.position = 0;
+    this.order.start(this.stages, this.sliceBytes);
     this.route.link!.expect?.(this);
   }
 
   next(): boolean {
-    while (this.stage < this.stages.length) {
-      const steps = this.stages[this.stage];
-      const step = steps[this.step];
-      const roundEnd = this.roundStart + WINDOW * this.sliceBytes;
-      // An empty step has one slice.
-      if (this.position < Math.min(roundEnd, Math.max(step.bytes, 1))) {
-        this.address = lands(step) ? this.output + step.targetOffset + this.position : 0;
-        this.bytes = Math.min(this.sliceBytes, step.bytes - this.position);
-        this.position += this.sliceBytes;
-        return true;
-      }
-      if (++this.step === steps.length) this.nextRound(steps, roundEnd);
-      this.position = this.roundStart;
-    }
-    return false;
-  }
-
-  private nextRound(steps: readonly Instruction[], roundEnd: number): void {
-    let longest = 0;
-    for (const { bytes } of steps) longest = Math.max(longest, bytes);
-    this.step = 0;
-    this.roundStart = longest > roundEnd ? roundEnd : 0;
-    if (this.roundStart === 0) this.stage++;
+    const { step, position } = this.order;
+    if (step === undefined) return false;
+    this.address = lands(step) ? this.output + step.targetOffset + position : 0;
+    this.bytes = Math.min(this.sliceBytes, step.bytes - position);
+    this.order.next();
+    return true;
   }
 }
 

@@ -1,11 +1,12 @@
-import { Area, WINDOW } from '../algorithms/plan.js';
+import { Area } from '../algorithms/plan.js';
 import { native } from '../native/core.js';
 import { Size } from '../transports/link.js';
 import type { Call } from './call.js';
 import type { Group } from './group.js';
-import { Absent, type Instruction, type Program } from './program.js';
+import { Absent, type Program } from './program.js';
 import type { Route } from './route.js';
 import { Slice, SliceMover } from './slice-mover.js';
+import { SliceOrder } from './slice-order.js';
 import { Turn } from './task.js';
 
 /** Working memory above this is dropped after the call. */
@@ -18,20 +19,15 @@ export const enum Progress {
   Done,
 }
 
-/** Runs one program at a time, slice by slice, in the order that algorithms/plan.ts describes. */
+/** Runs one program at a time, slice by slice. */
 export class Pipeline {
   private readonly mover: SliceMover;
+  private readonly order = new SliceOrder();
   private program!: Program;
   private readonly areas = new Float64Array(Absent.Area + 1);
   private slice: Slice | undefined = undefined;
   private workspace = NO_WORKSPACE;
   private workspaceAddress = 0;
-  private stage = 0;
-  private step = 0;
-  /** In bytes of a step: where the round begins, and where the next slice does. */
-  private roundStart = 0;
-  private position = 0;
-  private moreRounds = false;
 
   constructor(private readonly group: Group) {
     this.mover = new SliceMover(group);
@@ -41,10 +37,7 @@ export class Pipeline {
     this.program = program;
     this.areas[Area.Input] = call.input;
     this.areas[Area.Output] = call.output;
-    this.stage = 0;
-    this.step = 0;
-    this.roundStart = 0;
-    this.position = 0;
+    this.order.start(program.stages, program.sliceBytes);
     if (program.lanesBytes + program.scratchBytes > 0) this.prepareWorkspace(program);
     if (program.landings !== undefined) this.offerLandings(program);
   }
@@ -62,26 +55,25 @@ export class Pipeline {
     while (moved < slices.length && mover.move(slices[moved], program)) moved++;
     if (moved === slices.length && mover.unflushed.length === 0) return true;
     this.start(program, call);
-    while (moved-- > 0) this.nextStep(program.stages[this.stage], true);
+    while (moved-- > 0) this.order.next();
     return false;
   }
 
   advance(): Progress {
-    const { program, mover } = this;
+    const { program, mover, order, areas } = this;
     if (program.unlinked.length > 0 && !this.isLinked(program)) return Progress.Stuck;
-    const { stages, sliceBytes } = program;
+    const { sliceBytes } = program;
     let slices = 0;
-    while (this.stage < stages.length) {
-      const steps = stages[this.stage];
-      const slice = (this.slice ??= new Slice(steps[this.step]));
-      slice.step = steps[this.step];
-      if (!mover.move(slice.cut(this.areas, this.position, sliceBytes), program)) {
+    while (order.step !== undefined) {
+      const slice = (this.slice ??= new Slice(order.step));
+      slice.step = order.step;
+      areas[Area.Lane] = this.workspaceAddress - order.roundStart * program.laneScale;
+      if (!mover.move(slice.cut(areas, order.position, sliceBytes), program)) {
         if (mover.unflushed.length > 0) mover.flush();
         return slices > 0 ? Progress.Moved : Progress.Stuck;
       }
+      order.next();
       const last = (slice.size & Size.Last) !== 0;
-      this.position += sliceBytes;
-      if (last || this.position === this.roundStart + WINDOW * sliceBytes) this.nextStep(steps, last);
       if (++slices === Turn.Slices || (!last && slices * sliceBytes >= Turn.Bytes)) return Progress.Moved;
     }
     mover.blockedOn = undefined;
@@ -98,24 +90,6 @@ export class Pipeline {
 
   dropWorkspace(): void {
     this.workspace = NO_WORKSPACE;
-  }
-
-  /** Goes to the next step that has slices in this round, in the next round, or in the next stage. */
-  private nextStep(steps: readonly Instruction[], finished: boolean): void {
-    if (!finished) this.moreRounds = true;
-    do {
-      if (++this.step === steps.length) {
-        this.step = 0;
-        if (this.moreRounds) this.roundStart += WINDOW * this.program.sliceBytes;
-        else {
-          this.roundStart = 0;
-          this.stage++;
-        }
-        this.moreRounds = false;
-        this.areas[Area.Lane] = this.workspaceAddress - this.roundStart * this.program.laneScale;
-      }
-    } while (this.roundStart > 0 && steps[this.step].bytes <= this.roundStart);
-    this.position = this.roundStart;
   }
 
   private isLinked(program: Program): boolean {
@@ -137,7 +111,6 @@ export class Pipeline {
       this.workspace = new Uint8Array(lanesBytes + scratchBytes);
       this.workspaceAddress = native.addressOf(this.workspace);
     }
-    this.areas[Area.Lane] = this.workspaceAddress;
     this.areas[Area.Scratch] = this.workspaceAddress + lanesBytes;
   }
 }

@@ -9,6 +9,7 @@ import type { Call } from './call.js';
 import type { Group } from './group.js';
 import { LandingCursor, landsEarly } from './landings.js';
 import type { Route } from './route.js';
+import type { Stages } from './slice-order.js';
 import { Turn } from './task.js';
 
 export const enum Absent {
@@ -104,7 +105,7 @@ export class Program implements Stamp {
 
   readonly inPlace: boolean;
   readonly sliceBytes: number;
-  readonly stages: readonly (readonly Instruction[])[];
+  readonly stages: Stages;
   readonly laneScale: number;
   readonly lanesBytes: number;
   readonly scratchBytes: number;
