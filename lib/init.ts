@@ -9,7 +9,7 @@ import { resolveSettings, type SettingOptions, type Settings } from './settings.
 import { successorOf } from './succession.js';
 import { unmetTransport } from './transports/index.js';
 import { namesFabric, unreachableRanks } from './transports/verbs/fabric/standing.js';
-import { misfit, type TunedLayout } from './tuning.js';
+import { describeTuning, misfit, type TunedLayout } from './tuning.js';
 
 export type InitOptions = SettingOptions & Placement;
 
@@ -25,9 +25,11 @@ function explain(comm: Communicator, slotBytes: number): void {
   const peers = [...new Set(transports)]
     .filter((name) => name !== false)
     .map((name) => `${name} to ${transports.filter((other) => other === name).length}`);
+  const { tuning } = comm.settings;
+  const settings = { ...comm.settings, tuning: tuning && describeTuning(tuning) };
   const place = `rank ${comm.rank} of ${comm.size} (${comm.localRank} of ${comm.localSize} on ${comm.hostOf(comm.rank)})`;
   log(
-    `${place}: ${peers.join(', ') || 'no'} peers, slices of ${slotBytes} bytes, settings ${JSON.stringify(comm.settings)}`,
+    `${place}: ${peers.join(', ') || 'no'} peers, slices of ${slotBytes} bytes, settings ${JSON.stringify(settings)}`,
   );
 }
 

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import {
   MessageChannel,
   type MessagePort,
@@ -7,6 +8,7 @@ import {
 } from 'node:worker_threads';
 
 import type { Card } from '../bootstrap/card.js';
+import { RingwireError } from '../errors.js';
 import { native } from '../native/core.js';
 import { OpenQuestions, resultOf } from './calls.js';
 import { createLineEnds, type LineEnd } from './line.js';
@@ -17,6 +19,7 @@ import {
   type Enrolment,
   type Motion,
   type Outcome,
+  TICK_MS,
 } from './protocol.js';
 
 export interface ControlStart {
@@ -33,6 +36,10 @@ export interface ControlRequest {
   readonly reply?: { readonly port: MessagePort; readonly done: Int32Array };
 }
 
+function threadEnded(): RingwireError {
+  return new RingwireError('ERR_TRANSPORT', "This rank's control thread has ended, so it has left the job.");
+}
+
 /**
  * Starts the control thread and talks to it. That thread holds the listeners and the connections to other
  * ranks, so a rank answers, opens links and passes on faults while its main thread is busy.
@@ -45,6 +52,7 @@ export class ControlClient {
   /** Descriptors that last as long as the thread, and that it does not close itself. */
   private readonly held: number[];
   private failure: Error | undefined;
+  private threadPath = '';
 
   constructor() {
     const [engineEnd, controlEnd] = createLineEnds();
@@ -69,6 +77,7 @@ export class ControlClient {
       if (this.questions.count === 0) this.worker.unref();
     });
     this.worker.on('error', (error) => this.questions.rejectAll((this.failure = error)));
+    this.worker.on('exit', () => this.questions.rejectAll((this.failure ??= threadEnded())));
     this.worker.unref();
   }
 
@@ -84,10 +93,12 @@ export class ControlClient {
   }
 
   /** Takes over what `createCard` has `opened`, and returns every member's card. */
-  enrol(enrolment: Enrolment, opened: number[]): Promise<Card[]> {
+  async enrol(enrolment: Enrolment, opened: number[]): Promise<Card[]> {
     const sockets = Object.values(enrolment.sockets);
     this.held.push(...opened.splice(0).filter((descriptor) => !sockets.includes(descriptor)));
-    return this.ask('enrol', enrolment);
+    const [threadPath, cards] = await Promise.all([this.ask('threadPath'), this.ask('enrol', enrolment)]);
+    this.threadPath = threadPath;
+    return cards;
   }
 
   agreeSync(motion: Motion): Decision {
@@ -97,7 +108,9 @@ export class ControlClient {
     this.worker.postMessage({ id: 0, method: 'agree', params: [motion], reply } satisfies ControlRequest, [
       port2,
     ]);
-    Atomics.wait(reply.done, 0, 0);
+    // Node reports a thread's end only through the event loop.
+    while (Atomics.wait(reply.done, 0, 0, TICK_MS) === 'timed-out')
+      if (!existsSync(this.threadPath)) throw (this.failure = threadEnded());
     const outcome = receiveMessageOnPort(port1)!.message as Outcome;
     port1.close();
     return resultOf(outcome) as Decision;
@@ -113,7 +126,7 @@ export class ControlClient {
   /** After a failed start. Otherwise each new attempt would leave a thread behind, which answers for a job that is not. */
   async abandon(): Promise<void> {
     await this.ask('abandon').catch(() => undefined);
-    this.failure ??= new Error('the control thread has ended');
+    this.failure ??= threadEnded();
     await this.worker.terminate();
     for (const descriptor of this.held.splice(0)) native.release(descriptor);
   }

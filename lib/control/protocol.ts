@@ -112,6 +112,8 @@ export interface Admission {
 
 /** What the main thread asks of the control thread. */
 export interface ControlMethods {
+  /** A folder that exists for as long as the thread does. */
+  threadPath(): string;
   /** Starts listening, and returns every member's card. */
   enrol(enrolment: Enrolment): Promise<Card[]>;
   /** After a failed start: closes every socket, with no goodbye. */

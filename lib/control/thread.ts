@@ -1,4 +1,5 @@
 /** The control thread's entry. */
+import { realpathSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 
 import { workFor } from '../native/load.js';
@@ -16,6 +17,7 @@ let plane: ControlPlane | undefined;
 let courier: Courier | undefined;
 
 const methods: ControlMethods = {
+  threadPath: () => realpathSync('/proc/thread-self'),
   enrol(enrolment) {
     plane = new ControlPlane(enrolment, new Line(engineLine), waitingJoiners);
     return plane.roster;

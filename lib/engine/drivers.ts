@@ -18,6 +18,8 @@ const enum Spin {
 
 /** Longer than it takes a peer to wake, or two ranks would fall into waking each other on every slice. */
 const SPIN_MS = 0.5;
+/** Ranks of a training job arrive some milliseconds apart, and the last would then wait for the others to wake. */
+const BLOCKING_SPIN_MS = 5;
 const BURST_MS = 0.2;
 /** How long awaited calls may keep the event loop from turning: while waiting, and while moving. */
 const IDLE_TURN_MS = 0.1;
@@ -56,7 +58,10 @@ function keepBlocking(engine: Engine, call: Call): void {
     if (moved) {
       lastMove = now;
       engine.watchdog.check(now);
-    } else if (now - lastMove > SPIN_MS) {
+    } else if (now - lastMove <= (engine.crowded ? SPIN_MS : BLOCKING_SPIN_MS)) {
+      // V8 compiles and collects on threads that may have only this core.
+      yieldCore();
+    } else {
       const sleepMs = engine.prepareToSleep();
       if (sleepMs > 0) engine.wake(sleepMs);
       else lastMove = now;

@@ -184,15 +184,13 @@ export class Group {
     const used = [...this.routes.values()].filter(
       (route) => route.link ?? route.slicesSent + route.slicesReceived > 0,
     );
-    return used.map(
-      ({ peer, channel, link, bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged }) => ({
-        peer,
-        channel: channel === Channel.Collectives ? 'collectives' : 'messages',
-        transport: transportNameWith(this.spec, peer),
-        ...{ bytesSent, bytesReceived, slicesSent, slicesReceived, bytesStaged },
-        ...(link?.details && { details: link.details() }),
-      }),
-    );
+    return used.map((route) => ({
+      peer: route.peer,
+      channel: route.channel === Channel.Collectives ? 'collectives' : 'messages',
+      transport: transportNameWith(this.spec, route.peer),
+      ...route.counters(),
+      ...(route.link?.details && { details: route.link.details() }),
+    }));
   }
 
   selfName(): string {

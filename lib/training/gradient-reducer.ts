@@ -30,6 +30,8 @@ export interface Average {
   readonly gradients: (Float32Array | undefined)[];
   /** The samples of all ranks. 0 means that no rank had any. */
   readonly batchSize: number;
+  /** No rank gave a batch, not even an empty one: all are out of data. */
+  readonly done: boolean;
   /** With `maxNorm`, the norm before clipping. */
   readonly norm: number | undefined;
 }
@@ -139,11 +141,11 @@ export class GradientReducer {
       throw new RangeError('With inPlace, no two gradients may share memory.');
     // An inline engine moves only while it is called, so there is nothing to overlap with.
     const blocking = calls.blocking && this.#comm.settings.progress === 'inline';
-    yield* this.#begin(calls, gradients ? batchSize : 0, blocking);
+    yield* this.#begin(calls, gradients && batchSize, blocking);
     return yield* this.#finish(calls, gradients ?? []);
   }
 
-  *#begin(calls: Calls, batchSize: number, blocking: boolean): Steps<void> {
+  *#begin(calls: Calls, batchSize: number | undefined, blocking: boolean): Steps<void> {
     this.#expect('idle');
     this.#phase = 'busy';
     try {
@@ -207,7 +209,7 @@ export class GradientReducer {
       yield calls.allreduce(sum.given, { op: 'or' });
       if (this.#wire) convert(sum.flat, this.#wire, this.#compression!);
       const averages = results.map((values, index) => (sum.given[index] ? values : undefined));
-      return { gradients: averages, batchSize: sum.total, norm: this.#clip(averages) };
+      return { gradients: averages, batchSize: sum.total, done: sum.done, norm: this.#clip(averages) };
     } finally {
       sum.reset();
       this.#buckets.reset();

@@ -16,7 +16,12 @@ export class GradientSum {
   total = 0;
   /** The factor for this rank's last batch, which is 0 if that is empty. */
   scale = 0;
+  /** No rank gave or accumulated a batch for this step, not even an empty one. */
+  done = false;
   private accumulated = 0;
+  private batches = 0;
+  /** Samples and batches. */
+  private readonly tally = new Float64Array(2);
 
   constructor(
     private readonly comm: Communicator,
@@ -29,6 +34,7 @@ export class GradientSum {
 
   accumulate(gradients: Gradients, batchSize: number): void {
     this.layout.checkGradients(gradients);
+    this.batches++;
     // The mean of an empty batch is NaN.
     if (batchSize === 0) return;
     gradients.forEach((gradient, index) => {
@@ -39,11 +45,15 @@ export class GradientSum {
     this.accumulated += batchSize;
   }
 
-  /** Learns the total, given the size of this rank's last batch. */
-  *weigh(calls: Calls, batchSize: number): Steps<void> {
-    const samples = Float64Array.of(this.accumulated + batchSize);
-    yield calls.allreduce(samples);
-    [this.total] = samples;
+  /** Learns the total, given the size of this rank's last batch, if it has one. */
+  *weigh(calls: Calls, lastBatchSize: number | undefined): Steps<void> {
+    const { tally } = this;
+    const batchSize = lastBatchSize ?? 0;
+    tally[0] = this.accumulated + batchSize;
+    tally[1] = this.batches + (lastBatchSize === undefined ? 0 : 1);
+    yield calls.allreduce(tally);
+    this.total = tally[0];
+    this.done = tally[1] === 0;
     this.scale = batchSize && (batchSize * this.comm.size) / this.total;
   }
 
@@ -61,7 +71,7 @@ export class GradientSum {
   }
 
   reset(): void {
-    this.accumulated = 0;
+    this.accumulated = this.batches = 0;
     this.given.fill(0);
   }
 }

@@ -109,8 +109,8 @@ export class ShardedOptimizer {
           `maxNorm ${this.#maxNorm}`,
         ]);
       this.#checked = true;
-      yield* sum.weigh(calls, gradients ? batchSize : 0);
-      if (sum.total === 0) return { batchSize: 0, norm: this.#maxNorm && 0 };
+      yield* sum.weigh(calls, gradients && batchSize);
+      if (sum.total === 0) return { batchSize: 0, done: sum.done, norm: this.#maxNorm && 0 };
       sum.views.forEach((_, index) => sum.pack(index, gradients?.[index]));
       yield calls.reduceScatter(sum.flat, { op: 'avg', out: shard.gradients, counts });
       const norm = yield* this.#clip(calls);
@@ -122,7 +122,7 @@ export class ShardedOptimizer {
       // The gradients are done with, so their memory takes the new parameters.
       yield calls.allgather(shard.parameters, { out: sum.flat, counts });
       this.#parameters.forEach((parameter, index) => parameter.set(sum.views[index]));
-      return { batchSize: sum.total, norm };
+      return { batchSize: sum.total, done: false, norm };
     } finally {
       sum.reset();
       this.#stepping = false;

@@ -100,6 +100,22 @@ describe('shrink()', () => {
     assert.deepEqual(results, [...Array(3).fill([0, 1, 2]), [3]]);
   });
 
+  for (const call of ['shrink', 'shrinkSync']) {
+    it(`fails in ${call}() on a rank whose control thread has ended`, async () => {
+      async function play(_, { failureOf, init, input }) {
+        const workers = [];
+        process.on('worker', (worker) => workers.push(worker));
+        const comm = await init();
+        if (comm.rank === 0) return failureOf(() => comm.recvObject(1));
+        comm.abort();
+        void workers[0].terminate();
+        return failureOf(() => comm[input]());
+      }
+      const { reports } = await runScenario({ settings: null, input: call, timeoutMs: 15_000 }, play);
+      assert.match(reports[1].message, /control thread has ended/);
+    });
+  }
+
   it('never lets two separate sets of ranks both go on', () => {
     for (let size = 1; size <= 8; size++) {
       const ranksOf = (bits) =>

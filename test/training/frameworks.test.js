@@ -46,7 +46,7 @@ for (const ranks of [2, 4]) {
   describe(`on ${ranks} ranks, weights have the same bits, and match one process on the combined batch`, () => {
     it('with tfjs', async () => {
       const hashes = await reportsOf(new URL('tfjs-rank.js', import.meta.url), { ranks });
-      assert.equal(Object.keys(hashes[0]).length, 20);
+      assert.equal(Object.keys(hashes[0]).length, 22);
       assert.deepEqual(hashes, Array(ranks).fill(hashes[0]));
     });
 

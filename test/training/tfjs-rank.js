@@ -212,6 +212,18 @@ const CASES = {
     return model;
   },
 
+  async 'an empty batch while the other ranks have joined'() {
+    const weight = tf.scalar(1).variable();
+    const optimizer = await distribute(comm, [weight], tf.train.sgd(0.25));
+    for (const batchSize of rank === 0 ? [0, 4] : []) {
+      optimizer.batchSize = batchSize;
+      optimizer.minimize(() => weight.square(), false, [weight]);
+    }
+    optimizer.join();
+    assert.equal(weight.arraySync(), 0.5);
+    return [weight];
+  },
+
   async 'a state that is put back'() {
     const [model, data] = [createModel(rank), createData(4 + rank)];
     const optimizer = await distribute(comm, model, tf.train.momentum(0.1, 0.9));

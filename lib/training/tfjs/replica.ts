@@ -14,6 +14,17 @@ export interface DistributeOptions extends Omit<ReducerOptions, 'inPlace'> {
 
 export type NamedGradients = Parameters<tf.Optimizer['applyGradients']>[0];
 
+interface WasmBackend {
+  typedArrayFromHeap(tensor: tf.Tensor): unknown;
+}
+
+/** Good until the next tensor is made. On wasm, `dataSync()` would copy, and the copies keep the collector busy. */
+function valuesOf(tensor: tf.Tensor): Float32Array {
+  if (tf.getBackend() !== 'wasm') return tensor.dataSync<'float32'>();
+  tensor.throwIfDisposed();
+  return (tf.backend() as unknown as WasmBackend).typedArrayFromHeap(tensor) as Float32Array;
+}
+
 /** One rank's copy of a model, which takes the same steps as all the others. */
 export class Replica {
   private readonly options: ReducerOptions;
@@ -46,7 +57,8 @@ export class Replica {
 
   join(): void {
     if (this.batches === 0) this.followTrainable();
-    while (this.update(this.reducer.reduceSync()));
+    for (let step; !(step = this.reducer.reduceSync()).done;) this.update(step);
+    this.batches = 0;
   }
 
   /** Layers can be frozen and thawed between steps. */
@@ -78,13 +90,12 @@ export class Replica {
           'Give distribute() all the variables to train, or give minimize() a list without this one.',
       );
     }
-    return tensors.map((tensor) => tensor?.dataSync<'float32'>());
+    return tensors.map((tensor) => tensor && valuesOf(tensor));
   }
 
-  /** Returns whether any rank had samples. */
-  private update({ gradients, batchSize }: Average): boolean {
+  private update({ gradients, batchSize }: Average): void {
     this.batches = 0;
-    if (batchSize === 0) return false;
+    if (batchSize === 0) return;
     // The wasm backend copies values into its heap. Others keep the array, which the next step overwrites.
     const copies = tf.getBackend() === 'wasm';
     // Optimizers find a variable's slots by its place in this list, so it always has them all.
@@ -98,7 +109,6 @@ export class Replica {
       for (const { tensor } of named) tensor?.dispose();
     }
     this.shareUntrained();
-    return true;
   }
 
   /** A forward pass changes some variables, such as batch normalization's means. All take those of the first rank that has. */

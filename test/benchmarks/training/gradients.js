@@ -1,6 +1,6 @@
 // Times the averaging of ResNet-50's gradients, packing included, by ringwire and by torch's DDP over Gloo in turn.
 //
-//   node test/benchmarks/training/gradients.js --python <a python with torch> [--ranks 2] [--rounds 3]
+//   node test/benchmarks/training/gradients.js --python <a python with torch> [--ranks 2] [--rounds 3] [--steps 31]
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -13,11 +13,12 @@ const { values } = parseArgs({
   options: {
     python: { type: 'string', default: 'python3' },
     ranks: { type: 'string', default: '2' },
+    steps: { type: 'string', default: '31' },
     rounds: { type: 'string', default: '3' },
   },
 });
 const ranks = Number(values.ranks);
-const COMMON = { steps: 7, warmUp: 2 };
+const COMMON = { steps: Number(values.steps), warmUp: 2 };
 const OURS = {
   'ringwire reduceSync': {},
   'ringwire reduce': { awaited: true },

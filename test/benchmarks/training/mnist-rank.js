@@ -6,7 +6,7 @@ import { training } from '../../../dist/examples/mnist/digits.js';
 import { createModel, LEARNING_RATE, toTensors } from '../../../dist/examples/mnist/tfjs-model.js';
 import { report } from '../../support/report.js';
 
-const { batchSize, apart, epochs } = JSON.parse(process.argv[2]);
+const { batchSize, apart, steps } = JSON.parse(process.argv[2]);
 const comm = await init();
 const model = createModel();
 const optimizer = tf.train.adam(LEARNING_RATE);
@@ -17,7 +17,8 @@ const [images, labels] = toTensors(training.take()).map((tensor) => shard(comm, 
 
 const ends = [];
 const callbacks = { onEpochEnd: () => void ends.push(performance.now()) };
-// The first epoch warms up.
-await model.fit(images, labels, { epochs: 1 + epochs, batchSize, verbose: 0, callbacks });
+const epochs = Math.round(steps / Math.ceil(training.length / comm.size / batchSize));
+ends.push(performance.now());
+await model.fit(images, labels, { epochs, batchSize, verbose: 0, callbacks });
 report(ends.slice(1).map((end, index) => (1000 * training.length) / (end - ends[index])));
 await comm.close();
