@@ -1,5 +1,5 @@
 import { createTopology } from './algorithms/topology.js';
-import { type Card, isCrowded } from './bootstrap/card.js';
+import { type Card, ranksPerCoreOf } from './bootstrap/card.js';
 import type { Settings, TransportName } from './settings.js';
 import type { Party } from './signature.js';
 import { chooseTransport, TRANSPORT_TABLE } from './transports/index.js';
@@ -19,6 +19,7 @@ export interface GroupSpec {
   readonly cards: readonly Card[];
   readonly settings: Settings;
   readonly slotBytes: number;
+  readonly ranksPerCore: number;
   /** The rows of the `tuning` setting, if they were measured on this communicator's layout. */
   readonly tuned: readonly TunedRow[] | undefined;
   /** The number of its first collective: 0 where `init()` makes that one itself. */
@@ -44,7 +45,7 @@ export function termsWith(spec: GroupSpec, peer: number): LinkTerms {
     settings,
     self: cards[spec.rank],
     peer: cards[peer],
-    crowded: isCrowded(cards),
+    crowded: spec.ranksPerCore > 1,
     heapFile,
     heapBounds,
   };
@@ -80,7 +81,7 @@ export function layoutOf(settings: Settings, cards: readonly Card[]): TunedLayou
     hosts: hosts.length,
     mostRanksOnHost: hosts.reduce((most, ranks) => Math.max(most, ranks.length), 0),
     transport: [...transports].sort().join('+') || 'no transport',
-    crowded: isCrowded(cards),
+    crowded: ranksPerCoreOf(cards) > 1,
     slotBytes: chooseSlotBytes(settings, cards),
   };
 }

@@ -1,4 +1,4 @@
-import type { Card } from './bootstrap/card.js';
+import { type Card, ranksPerCoreOf } from './bootstrap/card.js';
 import type { ControlClient } from './control/client.js';
 import { chooseSlotBytes, type GroupSpec, layoutOf } from './group-spec.js';
 import { Heap } from './heap.js';
@@ -52,6 +52,7 @@ export class Job {
       cards,
       settings,
       slotBytes: chooseSlotBytes(settings, cards),
+      ranksPerCore: ranksPerCoreOf(cards),
       tuned: settings.tuning && rowsFor(settings.tuning, layoutOf(settings, cards)),
       firstCall,
       heapFile: this.heap.file,

@@ -2,14 +2,11 @@
 import { bytesOf, createLike, DataType, fillWithIdentity, type TypedArray } from '../data-types.js';
 import { native } from '../native/core.js';
 import { Kind } from '../signature.js';
+import { sum } from '../sum.js';
 import { packObject, unpackObject } from './objects.js';
 import { checkInteger, coincide, type Request, Takes } from './request.js';
 
 export type Describe = (request: Request, data: unknown, options: unknown, peer: unknown) => void;
-
-function sum(counts: readonly number[]): number {
-  return counts.reduce((total, count) => total + count, 0);
-}
 
 /** In place, or into `out`. */
 function keepLength(request: Request, data: unknown): void {

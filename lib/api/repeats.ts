@@ -5,7 +5,7 @@ import type { Request } from './request.js';
 const enum Limit {
   Calls = 8,
   /** Remembering a call keeps its buffers alive, and pays only where the call is short. */
-  BufferBytes = 0x10000,
+  BufferBytes = 0x80000,
 }
 
 function mayKeep(array: TypedArray | undefined): boolean {

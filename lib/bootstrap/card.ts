@@ -123,12 +123,13 @@ export function topologyOf(cards: readonly Card[]): Topology {
   );
 }
 
-/** Whether some host has more of these ranks than cores for them. */
-export function isCrowded(cards: readonly Card[]): boolean {
+/** The most of these ranks that share a core, anywhere. */
+export function ranksPerCoreOf(cards: readonly Card[]): number {
   const sharing = new Map<string, number>();
-  return cards.some(({ machineKey, firstCore, cores }) => {
+  return cards.reduce((most, { machineKey, firstCore, cores }) => {
     const key = `${machineKey} ${firstCore}`;
-    sharing.set(key, (sharing.get(key) ?? 0) + 1);
-    return Number(sharing.get(key)) > cores;
-  });
+    const ranks = (sharing.get(key) ?? 0) + 1;
+    sharing.set(key, ranks);
+    return Math.max(most, Math.ceil(ranks / cores));
+  }, 1);
 }

@@ -1,5 +1,5 @@
 import type { Topology } from '../algorithms/plan.js';
-import { isCrowded, topologyOf } from '../bootstrap/card.js';
+import { topologyOf } from '../bootstrap/card.js';
 import { CallHistory } from '../call-history.js';
 import { type Fault, RingwireError, toFault } from '../errors.js';
 import {
@@ -61,7 +61,7 @@ export class Group {
   ) {
     this.topology = topologyOf(spec.cards);
     this.sharedMemory = usesOnlySharedMemory(spec.settings, spec.cards);
-    this.crowded = isCrowded(spec.cards);
+    this.crowded = spec.ranksPerCore > 1;
     this.collectives = new CollectiveQueue(this);
     engine.addGroup(this);
     engine.line?.post({ is: 'open', spec, history: this.history.words, prearranged });

@@ -3,6 +3,7 @@ import { DataType } from '../data-types.js';
 import type { GroupSpec } from '../group-spec.js';
 import { native } from '../native/core.js';
 import { Kind } from '../signature.js';
+import { sum } from '../sum.js';
 import type { Call } from './call.js';
 
 function setArrays(call: Call, input: Float64Array | Uint8Array, output: Float64Array | Uint8Array): void {
@@ -24,7 +25,7 @@ export function exchangeObjects(call: Call, { rank }: GroupSpec): void {
   const lengths = [...(call.outputArray as Float64Array)];
   const broadcast = call.kind === Kind.Broadcast;
   call.type = DataType.Object;
-  call.count = lengths.reduce((total, length) => total + length);
+  call.count = sum(lengths);
   call.counts = broadcast ? undefined : lengths;
   call.received = broadcast && rank === call.root ? call.packed! : new Uint8Array(call.count);
   setArrays(call, broadcast ? call.received : call.packed!, call.received);

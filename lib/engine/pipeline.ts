@@ -45,7 +45,10 @@ export class Pipeline {
   /** The slices of a short program, which a call that is made again can keep. */
   cutAll(program: Program, call: Call): Slice[] {
     this.start(program, call);
-    return program.stages.flat().map((step) => new Slice(step).cut(this.areas, 0, program.sliceBytes));
+    const slices = [];
+    for (const { order } = this; order.step !== undefined; order.next())
+      slices.push(new Slice(order.step).cut(this.areas, order.position, program.sliceBytes));
+    return slices;
   }
 
   /** In place of `start`, for a call that has its slices. Returns whether it is done; if not, `advance` goes on. */

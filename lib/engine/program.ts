@@ -1,8 +1,9 @@
 import { Area, COLLECTIVES, NOBODY, type Place, type Plan, type Step, WINDOW } from '../algorithms/plan.js';
 import { ALGORITHM_NAMES, ALGORITHMS, selectAlgorithm } from '../algorithms/select.js';
 import { ELEMENT_BYTES, isHalf, kernelOf, Op, Wide } from '../data-types.js';
-import { Channel } from '../group-spec.js';
+import { Channel, type GroupSpec } from '../group-spec.js';
 import { digestCounts, Kind, packShape, Shape } from '../signature.js';
+import { sum } from '../sum.js';
 import type { Stamp } from '../transports/link.js';
 import { findRow } from '../tuning.js';
 import type { Call } from './call.js';
@@ -40,6 +41,8 @@ export class Instruction {
   readonly parks: boolean;
   /** The target is written past the cache. */
   readonly streams: boolean;
+  /** How often to look for a slice before the driver is left to wait. */
+  peeks = 1;
 
   constructor(step: Step, call: Call, group: Group, laneBytes: number, streaming: boolean) {
     const elementBytes = ELEMENT_BYTES[call.type];
@@ -93,6 +96,23 @@ function outgrowsCache(call: Call, bytes: number, { stages }: Plan): boolean {
   return 2 * bytes > CACHE_BYTES && !stages.some((steps) => steps.some(readsOutput));
 }
 
+/** About as long as a switch between processes. */
+const PARTNER_PEEKS = 300;
+
+/**
+ * With two ranks to a core, partners that swap data across cores fall into running at the same time, if each waits
+ * a moment for the other. That saves every second switch. For any other step, or with more ranks, it only wastes time.
+ */
+function waitForPartners(steps: readonly Instruction[], { cards, rank, ranksPerCore }: GroupSpec): void {
+  if (ranksPerCore !== 2) return;
+  steps.forEach((step, index) => {
+    const { from } = step;
+    if (from === undefined || cards[from.peer].firstCore === cards[rank].firstCore) return;
+    const fansOut = index > 1 && steps[index - 1].from === undefined && steps[index - 2].from === undefined;
+    if (steps[index - 1]?.to === from && !fansOut) step.peeks = PARTNER_PEEKS;
+  });
+}
+
 /** A call's plan, ready to run, and the stamp of its slices. */
 export class Program implements Stamp {
   /** Set each time it runs. */
@@ -109,7 +129,7 @@ export class Program implements Stamp {
   readonly laneScale: number;
   readonly lanesBytes: number;
   readonly scratchBytes: number;
-  /** It has few steps, each of one slice, and nothing to prepare. */
+  /** It fits in one turn, and has nothing to prepare. */
   readonly short: boolean;
   /** Its routes that had no link when it last looked. */
   unlinked: Route[];
@@ -165,8 +185,9 @@ export class Program implements Stamp {
     this.short =
       this.lanesBytes + this.scratchBytes === 0 &&
       !this.landings?.length &&
-      steps.length <= Turn.Slices &&
-      steps.every((step) => step.bytes <= this.sliceBytes);
+      sum(steps.map((step) => step.bytes)) <= Turn.Bytes &&
+      sum(steps.map((step) => Math.ceil(step.bytes / this.sliceBytes) || 1)) <= Turn.Slices;
+    if (group.sharedMemory) waitForPartners(steps, spec);
   }
 }
 

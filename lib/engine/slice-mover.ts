@@ -67,7 +67,8 @@ export class SliceMover {
     const { step, size } = slice;
     const link = from.link!;
     const landing = step.kernel === Absent.Kernel ? slice.target : 0;
-    if (!link.peek(size & Size.Bytes, landing)) return this.block(from);
+    for (let peeks = step.peeks; !link.peek(size & Size.Bytes, landing);)
+      if (--peeks === 0) return this.block(from);
     const { inbox, inboxAt } = link;
     if (
       inbox[inboxAt + Header.Call] !== program.call ||
