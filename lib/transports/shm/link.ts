@@ -119,8 +119,10 @@ export class SharedMemoryLink implements Link {
   }
 
   isRevoked(): boolean {
-    // A read-modify-write, so that the reads of the payload cannot move past it.
-    return this.returned === Where.Lent && Atomics.or(this.inbox, this.theirs + Block.Closed, 0) !== 0;
+    if (this.returned !== Where.Lent) return false;
+    const at = this.theirs + Block.Closed;
+    // Elsewhere it takes a read-modify-write to keep the reads of the payload from moving past this one.
+    return (ordered ? this.inbox[at] : Atomics.or(this.inbox, at, 0)) !== 0;
   }
 
   release(): void {
