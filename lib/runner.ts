@@ -9,6 +9,8 @@ import type { Prearranged } from './transports/link.js';
 
 /** Runs one communicator's calls, wherever its engine is. */
 export interface Runner {
+  /** Tries to make a settled call again, all at once and leaving it as it is. After a false, it must be submitted. */
+  sprint?(call: Call): boolean;
   /** Puts a call in line. One of the next two follows. */
   submit(call: Call): void;
   /** Returns when the call has settled. */
@@ -32,6 +34,10 @@ class InlineRunner implements Runner {
     private readonly driver: EventLoopDriver,
     private readonly group: Group,
   ) {}
+
+  sprint(call: Call): boolean {
+    return (!call.awaited || this.driver.admitUnseen()) && this.group.sprint(call);
+  }
 
   submit(call: Call): void {
     this.group.submit(call, !call.awaited || this.driver.admit());

@@ -31,8 +31,12 @@ export class Dispatcher {
   ) {}
 
   block(describe: Describe, data: unknown, options: unknown, peer?: unknown): unknown {
-    const request =
-      this.blocking.find(describe, data, options, peer) ?? this.make(false, describe, data, options, peer);
+    const known = this.blocking.find(describe, data, options, peer);
+    if (known !== undefined && this.runner.sprint?.(known)) return known.result;
+    return this.blockOn(known?.renew() ?? this.make(false, describe, data, options, peer));
+  }
+
+  private blockOn(request: Request): unknown {
     this.runner.submit(request);
     this.runner.block(request);
     return outcomeOf(request);
@@ -40,9 +44,9 @@ export class Dispatcher {
 
   start(describe: Describe, data: unknown, options: unknown, peer?: unknown): Promise<unknown> {
     try {
-      return this.launch(
-        this.awaited.find(describe, data, options, peer) ?? this.make(true, describe, data, options, peer),
-      );
+      const known = this.awaited.find(describe, data, options, peer);
+      if (known?.resolved !== undefined && this.runner.sprint?.(known)) return known.resolved;
+      return this.launch(known?.renew() ?? this.make(true, describe, data, options, peer));
     } catch (error) {
       return Promise.reject(error as Error);
     }

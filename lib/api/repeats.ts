@@ -60,21 +60,15 @@ class Repeat {
  * long as the exchange itself, so the latest requests are kept, and run again when the same arguments come.
  */
 export class Repeats {
+  /** The newest first. */
   private readonly calls: Repeat[] = [];
-  private lastFound = 0;
-  private oldest = 0;
 
-  /** The request that these arguments made before, ready to be submitted. */
+  /** The request that these arguments made before, if it has settled. */
   find(describe: Describe, data: unknown, options: unknown, peer: unknown): Request | undefined {
     const { calls } = this;
-    for (let left = calls.length, at = this.lastFound; left > 0; left--) {
+    for (let at = 0; at < calls.length; at++) {
       const call = calls[at];
-      if (call.data === data && call.serves(describe, options, peer)) {
-        this.lastFound = at;
-        call.request.renew();
-        return call.request;
-      }
-      if (++at === calls.length) at = 0;
+      if (call.data === data && call.serves(describe, options, peer)) return call.request;
     }
     return undefined;
   }
@@ -86,11 +80,10 @@ export class Repeats {
     if (!ownArrays || request.counts || request.finish || request.signal) return;
     if (request.options?.length === 0 || request.options?.includes('counts')) return;
     if (!mayKeep(inputArray) || !mayKeep(outputArray)) return;
-    this.calls[this.oldest] = new Repeat(request, describe, inputArray, peer);
-    this.oldest = (this.oldest + 1) % Limit.Calls;
+    if (this.calls.unshift(new Repeat(request, describe, inputArray, peer)) > Limit.Calls) this.calls.pop();
   }
 
   clear(): void {
-    this.calls.length = this.lastFound = this.oldest = 0;
+    this.calls.length = 0;
   }
 }

@@ -62,11 +62,12 @@ export class Call {
   }
 
   /** Lets a settled call be submitted again. */
-  renew(): void {
+  renew(): this {
     this.repeated = true;
     this.settled = this.overdue = false;
     this.deadline = Infinity;
     this.onSettled = this.packed = undefined;
+    return this;
   }
 
   settle(error: RingwireError | undefined): void {

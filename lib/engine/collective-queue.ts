@@ -31,11 +31,12 @@ export class CollectiveQueue extends Task {
     this.callNumber = group.spec.firstCall - 1;
   }
 
-  /** Starts a call that has its slices and is first in line. Returns whether it is done; if not, it is to be added. */
+  /** Starts a call that has its slices, if none is ahead of it. Returns whether it is done; if not, `add` is next. */
   sprint(call: Call): boolean {
-    const program = call.program!;
+    const { program, slices } = call;
+    if (program === undefined || this.head !== undefined) return false;
     this.number(program);
-    if (this.pipeline.sprint(program, call, call.slices!)) return true;
+    if (this.pipeline.sprint(program, call, slices!)) return true;
     this.program = program;
     return false;
   }

@@ -97,6 +97,13 @@ export class EventLoopDriver {
     return !this.yielding;
   }
 
+  /** As `admit`, if that would have nothing to do but count. */
+  admitUnseen(): boolean {
+    if (!this.holding || this.callsUntilClock === 1) return false;
+    this.callsUntilClock--;
+    return true;
+  }
+
   /** Sees a submitted call through. It may have settled when this returns. */
   drive(call: Call): void {
     if (!call.settled) this.keepDriving(call);

@@ -67,25 +67,21 @@ export class Group {
     engine.line?.post({ is: 'open', spec, history: this.history.words, prearranged });
   }
 
+  /** See `Runner.sprint`. */
+  sprint(call: Call): boolean {
+    if (this.fault !== undefined || this.engine.line?.hasMail()) return false;
+    try {
+      return this.collectives.sprint(call);
+    } catch (error) {
+      this.failWith(error);
+      return false;
+    }
+  }
+
   /** With `atOnce`, a call that is first in line starts here. A short one also ends here, unseen by the engine. */
   submit(call: Call, atOnce: boolean): void {
     this.engine.readMail();
     if (this.fault !== undefined) return this.engine.settle(call, this.errorOf(this.fault));
-    if (call.slices !== undefined && atOnce && this.collectives.isIdle()) this.sprint(call);
-    else this.enqueue(call, atOnce);
-  }
-
-  private sprint(call: Call): void {
-    try {
-      if (this.collectives.sprint(call)) return this.engine.settle(call, undefined);
-    } catch (error) {
-      this.failWith(error);
-      return this.engine.settle(call, this.errorOf(this.fault!));
-    }
-    this.enqueue(call, true);
-  }
-
-  private enqueue(call: Call, atOnce: boolean): void {
     const task = call.kind < Kind.Send ? this.collectives : this.mailboxOf(call.root);
     try {
       task.add(call);
