@@ -7,7 +7,7 @@
 #include <utility>
 
 #ifdef __x86_64__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include "float16.h"
@@ -112,16 +112,56 @@ VECTORISED void Reduce(const Job& job) {
   Fill<T>(job, [=](size_t i) ALWAYS_INLINE { return Fold<op>(a[i], b[i]); });
 }
 
+#if defined(__x86_64__) && !defined(RINGWIRE_BASELINE_KERNELS)
+// Compilers do not vectorise to the processor's own float16 conversions. Each returns how many it did.
+constexpr size_t kConverted = 8;
+
+__attribute__((target("avx2,f16c"))) size_t WidenWithF16c(float* wide, const char* narrow, size_t count) {
+  size_t i = 0;
+  for (; i + kConverted <= count; i += kConverted) {
+    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(narrow + 2 * i));
+    _mm256_storeu_ps(wide + i, _mm256_cvtph_ps(halves));
+  }
+  return i;
+}
+
+__attribute__((target("avx2,f16c"))) size_t NarrowWithF16c(const Job& job) {
+  const auto* const wide = reinterpret_cast<const float*>(job.source);
+  char *const first = job.target, *const second = job.second_target;
+  const __m256 nan = _mm256_set1_ps(std::numeric_limits<float>::quiet_NaN());
+  size_t i = 0;
+  for (const size_t count = job.count; i + kConverted <= count; i += kConverted) {
+    const __m256 values = _mm256_loadu_ps(wide + i);
+    const __m256 canonical = _mm256_blendv_ps(values, nan, _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+    const __m128i halves = _mm256_cvtps_ph(canonical, _MM_FROUND_TO_NEAREST_INT);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(first + 2 * i), halves);
+    if (second) _mm_storeu_si128(reinterpret_cast<__m128i*>(second + 2 * i), halves);
+  }
+  return i;
+}
+
+INLINE bool HasF16c() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c"); }
+#else
+INLINE bool HasF16c() { return false; }
+INLINE size_t WidenWithF16c(float*, const char*, size_t) { return 0; }
+INLINE size_t NarrowWithF16c(const Job&) { return 0; }
+#endif
+
 template <typename Half>
 VECTORISED void Widen(float* wide, const char* narrow, size_t count, float scale) {
   const auto* halves = reinterpret_cast<const uint16_t*>(narrow);
-  INDEPENDENT for (size_t i = 0; i < count; i++) wide[i] = Half::ToFloat(halves[i]) * scale;
+  static_assert(Float16::kAverageScale == 1);
+  const size_t done = std::is_same_v<Half, Float16> && HasF16c() ? WidenWithF16c(wide, narrow, count) : 0;
+  INDEPENDENT for (size_t i = done; i < count; i++) wide[i] = Half::ToFloat(halves[i]) * scale;
 }
 
 template <typename Half>
 VECTORISED void Narrow(const Job& job) {
-  const auto* wide = reinterpret_cast<const float*>(job.source);
-  Fill<uint16_t>(job, [=](size_t i) ALWAYS_INLINE { return Half::FromFloat(wide[i]); });
+  const size_t done = std::is_same_v<Half, Float16> && HasF16c() ? NarrowWithF16c(job) : 0;
+  const auto* wide = reinterpret_cast<const float*>(job.source) + done;
+  char* const second = job.second_target ? job.second_target + 2 * done : nullptr;
+  const Job rest{job.target + 2 * done, second, nullptr, nullptr, job.count - done, 0};
+  Fill<uint16_t>(rest, [=](size_t i) ALWAYS_INLINE { return Half::FromFloat(wide[i]); });
 }
 
 void Copy(const Job& job) {

@@ -2,6 +2,8 @@ import assert from 'node:assert/strict';
 
 import { resultsOf } from '../support/scenario.js';
 
+const REFERENCE = import.meta.resolve('../conformance/reference.js');
+
 const allEqual = (values) => values.every((value) => value === values[0]);
 
 describe('bits', () => {
@@ -47,17 +49,22 @@ describe('bits', () => {
     assert.deepEqual(results, Array(3).fill([0x7bff, 1, 0x7f7f, 1]));
   });
 
-  it('of every 16-bit float survive a product with one', () =>
-    resultsOf({}, (comm, { assert }) => {
-      for (const [dtype, one, infinity] of [
-        ['float16', 0x3c00, 0x7c00],
-        ['bfloat16', 0x3f80, 0x7f80],
-      ]) {
-        const numbers = Uint16Array.from({ length: 65536 }, (_, bits) =>
-          (bits & 0x7fff) > infinity ? 0 : bits,
-        );
-        const data = comm.rank === 0 ? numbers.slice() : new Uint16Array(65536).fill(one);
-        assert.deepEqual(comm.allreduceSync(data, { dtype, op: 'prod' }), numbers);
+  it('of every 16-bit float are rounded as the reference rounds them', () =>
+    resultsOf({ input: REFERENCE }, async (comm, { assert, input, load }) => {
+      const { fold, TYPES } = await load(input);
+      // An odd length leaves a tail after the last whole vector.
+      const length = 65536 + 5;
+      const every = Uint16Array.from({ length }, (_, bits) => bits);
+      for (const dtype of ['float16', 'bfloat16']) {
+        const ones = new Uint16Array(length).fill(TYPES[dtype].half.encode(1));
+        for (const other of [ones, every.map((bits) => bits + 1), every.map((bits) => bits * 40503)]) {
+          for (const op of ['sum', 'prod']) {
+            const result = comm.allreduceSync([every, other][comm.rank].slice(), { dtype, op });
+            const expected = fold(TYPES[dtype], op, [every, other], length);
+            const wrong = result.findIndex((bits, at) => bits !== expected[at]);
+            assert.equal(wrong, -1, `${dtype} ${op} of ${every[wrong]} and ${other[wrong]}`);
+          }
+        }
       }
     }));
 });
@@ -131,8 +138,8 @@ for (const transport of ['shm', 'tcp']) {
         assert.equal(fired, 1);
       }));
 
-    it('let the event loop turn all through a long call', () =>
-      resultsOf({ settings }, async (comm, { assert }) => {
+    it('let the event loop turn all through a long call', async () => {
+      async function largestShareOfATurn(comm) {
         const data = new Float32Array(2 ** 26).fill(1);
         let [sent, most] = [0, 0];
         const look = () => {
@@ -143,8 +150,17 @@ for (const transport of ['shm', 'tcp']) {
         setImmediate(look);
         await comm.allreduce(data);
         look();
-        assert.ok(most < data.byteLength, `${most} bytes went in one turn`);
-      }));
+        return most / data.byteLength;
+      }
+      // A turn is bounded in time. Only with small slices is that far less than the call on any machine.
+      for (const [slices, limit] of [
+        [{}, 1],
+        [{ sliceSize: 1024 }, 0.2],
+      ]) {
+        const shares = await resultsOf({ settings: { ...settings, ...slices } }, largestShareOfATurn);
+        assert.ok(Math.max(...shares) < limit, `shares of the call in one turn: ${shares}`);
+      }
+    });
 
     it('sleep while they wait', async () => {
       const [shares] = await resultsOf({ settings }, async (comm, { stayBusy }) => {
