@@ -5,8 +5,8 @@ import { type GroupSpec, partyOf } from '../group-spec.js';
 import type { Runner } from '../runner.js';
 import { Kind, nameOf } from '../signature.js';
 import { type Describe, pairUp, recv, send } from './calls.js';
-import { Repeats } from './repeats.js';
-import { Request, show } from './request.js';
+import { type Request, show } from './request.js';
+import { RequestStore } from './request-store.js';
 import { SignalWatch } from './signals.js';
 
 /** How long `close()` waits for sends that no receive has matched yet. */
@@ -19,8 +19,8 @@ function outcomeOf(request: Request): unknown {
 
 /** Takes a communicator's calls from their arguments to their results, blocking or awaited. */
 export class Dispatcher {
-  private readonly blocking = new Repeats();
-  private readonly awaited = new Repeats();
+  private readonly blocking: RequestStore;
+  private readonly awaited: RequestStore;
   private readonly pending = new Map<Request, Promise<unknown>>();
   private readonly signals = new SignalWatch((reason) => this.abort(reason));
   private closing = false;
@@ -28,35 +28,42 @@ export class Dispatcher {
   constructor(
     private readonly spec: GroupSpec,
     private readonly runner: Runner,
-  ) {}
+  ) {
+    this.blocking = new RequestStore(spec, false);
+    this.awaited = new RequestStore(spec, true);
+  }
 
   block(describe: Describe, data: unknown, options: unknown, peer?: unknown): unknown {
     const known = this.blocking.find(describe, data, options, peer);
     if (known !== undefined && this.runner.sprint?.(known)) return known.result;
-    return this.blockOn(known?.renew() ?? this.make(false, describe, data, options, peer));
+    return this.blockOn(known?.renew() ?? this.make(this.blocking, describe, data, options, peer));
   }
 
   private blockOn(request: Request): unknown {
     this.runner.submit(request);
     this.runner.block(request);
-    return outcomeOf(request);
+    const result = outcomeOf(request);
+    this.blocking.giveBack(request);
+    return result;
   }
 
   start(describe: Describe, data: unknown, options: unknown, peer?: unknown): Promise<unknown> {
     try {
       const known = this.awaited.find(describe, data, options, peer);
       if (known?.resolved !== undefined && this.runner.sprint?.(known)) return known.resolved;
-      return this.launch(known?.renew() ?? this.make(true, describe, data, options, peer));
+      return this.launch(known?.renew() ?? this.make(this.awaited, describe, data, options, peer));
     } catch (error) {
       return Promise.reject(error as Error);
     }
   }
 
   blockOnExchange(data: unknown, to: unknown, out: unknown, from: unknown, options: unknown): unknown {
-    const halves = this.prepareExchange(false, data, to, out, from, options);
+    const halves = this.prepareExchange(this.blocking, data, to, out, from, options);
     for (const half of halves) this.runner.submit(half);
     for (const half of halves) this.runner.block(half);
-    return halves.map(outcomeOf)[1];
+    const [, result] = halves.map(outcomeOf);
+    this.blocking.giveBack(halves[0]);
+    return result;
   }
 
   async startExchange(
@@ -66,7 +73,7 @@ export class Dispatcher {
     from: unknown,
     options: unknown,
   ): Promise<unknown> {
-    const halves = this.prepareExchange(true, data, to, out, from, options);
+    const halves = this.prepareExchange(this.awaited, data, to, out, from, options);
     return (await Promise.all(halves.map(async (half) => this.launch(half))))[1];
   }
 
@@ -98,32 +105,27 @@ export class Dispatcher {
     await this.runner.close();
   }
 
-  private newRequest(awaited: boolean): Request {
-    const { rank, members, settings } = this.spec;
-    return new Request(rank, members.length, settings.timeoutMs, awaited);
-  }
-
   private make(
-    awaited: boolean,
+    store: RequestStore,
     describe: Describe,
     data: unknown,
     options: unknown,
     peer: unknown,
   ): Request {
-    const request = this.prepare(awaited, describe, data, options, peer);
-    (awaited ? this.awaited : this.blocking).offer(request, describe, data, peer);
+    const request = this.prepare(store, describe, data, options, peer);
+    store.offer(request, describe, data, peer);
     return request;
   }
 
   private prepare(
-    awaited: boolean,
+    store: RequestStore,
     describe: Describe,
     data: unknown,
     options: unknown,
     peer: unknown,
   ): Request {
     this.checkOpen();
-    const request = this.newRequest(awaited);
+    const request = store.take();
     try {
       describe(request, data, options, peer);
     } catch (error) {
@@ -135,22 +137,22 @@ export class Dispatcher {
 
   /** So that this rank's next collective cannot pair with its peers' present one. */
   private useUpNumber(): void {
-    const refused = this.newRequest(true);
+    const refused = this.awaited.take();
     refused.kind = Kind.Refused;
     this.runner.submit(refused);
     this.runner.drive(refused);
   }
 
   private prepareExchange(
-    awaited: boolean,
+    store: RequestStore,
     data: unknown,
     to: unknown,
     out: unknown,
     from: unknown,
     options: unknown,
   ): Request[] {
-    const sending = this.prepare(awaited, send, data, options, to);
-    const receiving = this.prepare(awaited, recv, out, options, from);
+    const sending = this.prepare(store, send, data, options, to);
+    const receiving = this.prepare(store, recv, out, options, from);
     pairUp(sending, receiving);
     return [sending, receiving];
   }
@@ -161,7 +163,9 @@ export class Dispatcher {
     this.runner.drive(request);
     if (!request.settled) return this.promise(request);
     const result = outcomeOf(request);
-    return (request.resolved ??= Promise.resolve(result));
+    const resolved = (request.resolved ??= Promise.resolve(result));
+    this.awaited.giveBack(request);
+    return resolved;
   }
 
   private promise(request: Request): Promise<unknown> {

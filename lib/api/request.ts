@@ -59,12 +59,27 @@ export class Request extends Call {
   constructor(
     readonly rank: number,
     readonly size: number,
-    timeoutMs: number,
+    private readonly defaultTimeoutMs: number,
     awaited: boolean,
   ) {
     super();
-    this.timeoutMs = timeoutMs;
+    this.timeoutMs = defaultTimeoutMs;
     this.awaited = awaited;
+  }
+
+  /** Makes a settled request blank, which is quicker than making one. */
+  reset(): void {
+    this.renew();
+    this.type = DataType.Uint8;
+    this.op = Op.Sum;
+    this.count = this.root = this.tag = 0;
+    this.input = this.output = 0;
+    this.inputLength = this.outputLength = 0;
+    this.timeoutMs = this.defaultTimeoutMs;
+    this.exclusive = false;
+    this.counts = this.sendCounts = this.inputArray = this.outputArray = this.received = undefined;
+    this.out = this.dtype = this.signal = this.options = undefined;
+    this.result = this.finish = this.resolved = undefined;
   }
 
   begin(kind: Kind, options: unknown, takes: Takes): void {

@@ -44,8 +44,8 @@ export class Call {
   /** The next collective of the same communicator. */
   next: Call | undefined = undefined;
 
-  /** Whether it has been made before. From then on, a short collective keeps its program and slices. */
-  repeated = false;
+  /** It may be made again as it is, so a short collective holds on to its program and slices. */
+  kept = false;
   program: Program | undefined = undefined;
   slices: readonly Slice[] | undefined = undefined;
 
@@ -63,7 +63,6 @@ export class Call {
 
   /** Lets a settled call be submitted again. */
   renew(): this {
-    this.repeated = true;
     this.settled = this.overdue = false;
     this.deadline = Infinity;
     this.onSettled = this.packed = undefined;

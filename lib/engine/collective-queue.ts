@@ -96,7 +96,7 @@ export class CollectiveQueue extends Task {
       if (error instanceof RingwireError) return this.refuse(call, error);
       throw error;
     }
-    if (call.repeated && call.slices === undefined && program.short && program.unlinked.length === 0) {
+    if (call.kept && call.slices === undefined && program.short && program.unlinked.length === 0) {
       call.program = program;
       call.slices = this.pipeline.cutAll(program, call);
     }

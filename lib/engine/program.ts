@@ -198,6 +198,8 @@ const STEPS_PER_PROGRAM = 20;
 /** Programs of one communicator, by their calls' arguments. */
 export class ProgramCache {
   private readonly programs = new Map<number, Program>();
+  /** Spares a run of like calls the map. */
+  private last: Program | undefined = undefined;
   private steps = 0;
 
   constructor(private readonly group: Group) {}
@@ -206,14 +208,16 @@ export class ProgramCache {
     // Comparing counts would cost as much as planning.
     if (call.counts !== undefined) return new Program(call, this.group);
     const shape = packShape(call.kind, call.type, call.op, call.count);
+    if (this.last !== undefined && serves(this.last, call, shape)) return this.last;
     const place = call.input === call.output ? 1 : 0;
     const key = Math.imul(call.count | 0, 0x9e3779b1) ^ Math.imul(2 * call.root + place, 0x85ebca6b) ^ shape;
     const cached = this.programs.get(key);
-    return cached !== undefined && serves(cached, call, shape) ? cached : this.add(key, call);
+    return (this.last = cached !== undefined && serves(cached, call, shape) ? cached : this.add(key, call));
   }
 
   clear(): void {
     this.programs.clear();
+    this.last = undefined;
     this.steps = 0;
   }
 

@@ -31,36 +31,61 @@ for (const settings of [{ transport: 'shm' }, { transport: 'tcp' }, { progress: 
       resultsOf({ settings }, (comm, { assert }) => {
         const data = new Int32Array(2);
         const run = (options) => comm.allreduceSync(data.fill(comm.rank + 3), options)[0];
-        const thrice = (options) => [1, 2, 3].map(() => run(options)).at(-1);
+        const often = (options) => [1, 2, 3, 4].map(() => run(options)).at(-1);
         const options = { op: 'min' };
-        assert.equal(thrice(options), 3);
+        assert.equal(often(options), 3);
         options.op = 'prod';
-        assert.equal(thrice(options), 12);
+        assert.equal(often(options), 12);
         options.out = new Int32Array(2);
-        assert.deepEqual([thrice(options), data[0]], [12, comm.rank + 3]);
+        assert.deepEqual([often(options), data[0]], [12, comm.rank + 3]);
         delete options.op;
-        assert.equal(thrice(options), 7);
+        assert.equal(often(options), 7);
         options.opp = 'max';
         assert.throws(() => run(options), /no option opp/);
-        assert.deepEqual([thrice(undefined), thrice({})], [7, 7]);
+        assert.deepEqual([often(undefined), often({})], [7, 7]);
         for (const wrong of [null, 5]) assert.throws(() => run(wrong), /options must be an object/);
 
         const [counts, out] = [[2, 2], new Int32Array(4)];
-        for (let turn = 0; turn < 3; turn++) comm.allgatherSync(data, { counts, out });
+        for (let turn = 0; turn < 4; turn++) comm.allgatherSync(data, { counts, out });
         counts.fill(1);
         assert.throws(() => comm.allgatherSync(data, { counts, out }), /as counts says/);
         assert.equal(new Set([1, 2, 3].map(() => comm.allgatherSync(data))).size, 3);
       }));
 
+    it('inherits nothing from the call before it', () =>
+      resultsOf({ settings }, async (comm, { assert }) => {
+        for (const suffix of ['Sync', '']) {
+          const call = (name, ...args) => comm[name + suffix](...args);
+          const fresh = () => Uint16Array.of(comm.rank + 2, 0x4000);
+          const { signal } = new AbortController();
+          for (const before of [
+            () => call('allreduce', fresh(), { op: 'prod', dtype: 'float16', out: fresh() }),
+            () => call('scan', fresh(), { exclusive: true, ...(suffix === '' && { signal }) }),
+            () => call('reduce', fresh(), { root: 1 }),
+            () => call('allgather', fresh().subarray(comm.rank), { counts: [2, 1] }),
+            () => call('allgatherObject', comm.rank),
+            () => call('sendrecv', fresh(), 1 - comm.rank, fresh(), 1 - comm.rank, { tag: 7 }),
+          ]) {
+            await before();
+            assert.deepEqual([...(await call('scan', fresh()))], comm.rank ? [5, 0x8000] : [2, 0x4000]);
+            await before();
+            assert.deepEqual([...(await call('broadcast', fresh()))], [2, 0x4000]);
+            await before();
+            const message = await call(comm.rank ? 'recv' : 'send', fresh(), 1 - comm.rank);
+            assert.equal(message[0], 2);
+          }
+        }
+      }));
+
     it('sees that an array has grown, shrunk or been detached', () =>
       resultsOf({ settings }, (comm, { assert }) => {
         const [data, out] = [0, 0].map(() => new Int32Array(new ArrayBuffer(8, { maxByteLength: 16 })));
-        for (const bytes of [8, 8, 8, 16, 16, 16, 4, 4, 4]) {
+        for (const bytes of [8, 16, 4].flatMap((bytes) => Array(4).fill(bytes))) {
           data.buffer.resize(bytes);
           assert.deepEqual([...comm.allreduceSync(data.fill(1))], Array(bytes / 4).fill(2));
         }
         data.buffer.resize(8);
-        for (let turn = 0; turn < 3; turn++) comm.allreduceSync(data, { out });
+        for (let turn = 0; turn < 4; turn++) comm.allreduceSync(data, { out });
         out.buffer.resize(4);
         assert.throws(() => comm.allreduceSync(data, { out }), /out must have 2 elements/);
         structuredClone(data.buffer, { transfer: [data.buffer] });
@@ -83,7 +108,7 @@ for (const settings of [{ transport: 'shm' }, { transport: 'tcp' }, { progress: 
       const codes = await resultsOf({ settings }, async (comm, { failureOf }) => {
         const data = new Int32Array(2);
         const run = (op) => comm.allreduceSync(data, { op });
-        for (let turn = 0; turn < 3; turn++) ['min', 'max'].forEach(run);
+        for (let turn = 0; turn < 4; turn++) ['min', 'max'].forEach(run);
         const first = await failureOf(() => run(comm.rank === 0 ? 'min' : 'max'));
         return [first.code, (await failureOf(() => run('min'))).code];
       });
@@ -92,7 +117,7 @@ for (const settings of [{ transport: 'shm' }, { transport: 'tcp' }, { progress: 
 
     it('is refused after close()', () =>
       resultsOf({ settings }, async (comm, { assert }) => {
-        for (let turn = 0; turn < 3; turn++) comm.barrierSync();
+        for (let turn = 0; turn < 4; turn++) comm.barrierSync();
         const closing = comm.close();
         assert.throws(() => comm.barrierSync(), { code: 'ERR_CLOSED' });
         await closing;
