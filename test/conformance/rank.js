@@ -132,6 +132,13 @@ const CHECKS = {
     return names.length;
   },
 
+  /** From its third turn on, a short call runs from the slices that it has kept. */
+  async repeats(comm, { seed, calls, maxCount }) {
+    const random = randomSource(seed);
+    for (let call = 0; call < calls; call++) await runTrial(comm, randomTrial(comm, random, maxCount), 5);
+    return calls;
+  },
+
   /** Bursts of calls that are in flight together, on the communicator and on a part of it. */
   async random(comm, { seed, bursts, maxCount }) {
     const random = randomSource(seed);

@@ -29,6 +29,13 @@ export function randomRounds(seed, bursts) {
       settings: { sliceSize: 4096, reproducible: true },
     },
     { check: 'random', seed: seed + 200, bursts: Math.ceil(bursts / 4), maxCount: 150_000 },
+    {
+      check: 'repeats',
+      seed: seed + 300,
+      calls: 4 * bursts,
+      maxCount: 10_000,
+      settings: { sliceSize: 4096 },
+    },
   ];
 }
 
@@ -40,6 +47,13 @@ export function forcedAlgorithmRounds(seed, bursts) {
       seed: seed + index + 50,
       bursts: Math.ceil(bursts / 2),
       maxCount: 15_000,
+      settings: { algorithm, sliceSize: 4096 },
+    },
+    {
+      check: 'repeats',
+      seed: seed + index + 90,
+      calls: 2 * bursts,
+      maxCount: 4000,
       settings: { algorithm, sliceSize: 4096 },
     },
   ]);

@@ -64,38 +64,45 @@ function optionsOf({ name, type, op, root, exclusive, shares, uneven }, rank) {
 }
 
 /**
- * Makes the call that all ranks share in `trial`. Each rank chooses for itself whether it blocks, uses `out`,
- * and which memory it passes. Resolves when the result has been checked.
+ * Makes the call that all ranks share in `trial`, `turns` times on the same arrays with new contents. Each rank chooses
+ * for itself whether it blocks, uses `out`, and which memory it passes. Resolves when the results have been checked.
  */
-export async function runTrial(comm, trial) {
+export async function runTrial(comm, trial, turns = 1) {
   const { name, type, op, root, seed, memory } = trial;
   const { rank, size } = comm;
   const random = randomSource(seed * 31 + rank);
   const anyOrder = !comm.settings.reproducible && !type.half;
-  const inputs = Array.from({ length: size }, (_, from) =>
-    makeData(type, op, inputLength(trial, from), seed + 1000 * from, anyOrder),
-  );
-  const expected = expectedResult(trial, inputs, rank);
-  const data = place(comm, type.Type, inputs[rank].length, random, memory);
-  data.set(inputs[rank]);
+  const cases = Array.from({ length: turns }, (_, turn) => {
+    const inputs = Array.from({ length: size }, (_, from) =>
+      makeData(type, op, inputLength(trial, from), seed + 1000 * from + turn, anyOrder),
+    );
+    return { input: inputs[rank], expected: expectedResult(trial, inputs, rank) };
+  });
+  const data = place(comm, type.Type, cases[0].input.length, random, memory);
 
   const fillsData = KEEPS_LENGTH.includes(name) || (name === 'scatter' && rank !== root);
-  const style = expected === undefined ? 'default' : (trial.style ?? random.pick(['default', 'out', 'same']));
+  const length = cases[0].expected?.length;
+  const style = length === undefined ? 'default' : (trial.style ?? random.pick(['default', 'out', 'same']));
   let out;
-  if (style === 'same' && expected.length === data.length) out = data;
-  else if (style !== 'default') out = place(comm, type.Type, expected.length, random, memory);
+  if (style === 'same' && length === data.length) out = data;
+  else if (style !== 'default') out = place(comm, type.Type, length, random, memory);
 
   const options = { ...optionsOf(trial, rank), out };
-  const result = random.below(2) ? comm[`${name}Sync`](data, options) : await comm[name](data, options);
+  const blocks = random.below(2);
+  const call = `rank ${rank} of ${size}, ${JSON.stringify({ ...trial, type: type.dtype ?? type.Type.name, style })}`;
+  for (const [turn, { input, expected }] of cases.entries()) {
+    data.set(input);
+    const result = blocks ? comm[`${name}Sync`](data, options) : await comm[name](data, options);
 
-  const what = `rank ${rank} of ${size}, ${JSON.stringify({ ...trial, type: type.dtype ?? type.Type.name, style })}`;
-  if (out ?? fillsData) assert.ok(result === (out ?? data), `${what} returned another array`);
-  else
-    assert.ok(
-      expected ? result instanceof type.Type : result === undefined,
-      `${what} returned the wrong kind`,
-    );
-  if (expected) assertSame(result, expected, what);
-  if (!expected || result !== data) assertSame(data, inputs[rank], `${what}, its input`);
-  for (const view of out ? [data, out] : [data]) assertGuards(view, what);
+    const what = `${call}, turn ${turn}`;
+    if (out ?? fillsData) assert.ok(result === (out ?? data), `${what} returned another array`);
+    else
+      assert.ok(
+        expected ? result instanceof type.Type : result === undefined,
+        `${what} returned the wrong kind`,
+      );
+    if (expected) assertSame(result, expected, what);
+    if (!expected || result !== data) assertSame(data, input, `${what}, its input`);
+    for (const view of out ? [data, out] : [data]) assertGuards(view, what);
+  }
 }
