@@ -1,4 +1,4 @@
-import { type Fault, RingwireError } from '../errors.js';
+import { type Fault, isShortage, messageOf, RingwireError } from '../errors.js';
 import { Channel, termsWith, transportNameWith } from '../group-spec.js';
 import { log } from '../log.js';
 import type { Connection } from '../net/connection.js';
@@ -31,7 +31,12 @@ export class LinkBroker {
   ) {
     mesh.handlers.dialLink = async (from, id, channel) => {
       const [group, peer] = await this.find(id, from);
-      await this.dial(group, peer, channel);
+      await this.dial(group, peer, channel).catch(async (error: unknown) => {
+        if (!isShortage(error)) throw error;
+        await this.diagnosis.blame(group, peer, error);
+        // Without the errno, which the asker would take for a shortage of its own.
+        throw new Error(messageOf(error));
+      });
     };
   }
 

@@ -155,22 +155,24 @@ for (const transport of ['shm', 'tcp']) {
     });
 
     it('running out of descriptors is an error on every rank, with the remedy', async () => {
-      for (const input of [0, 1]) {
+      // Either end may be the first to want the link.
+      for (const input of [0, 1].flatMap((short) => [0, 1].map((late) => ({ short, late })))) {
         const errors = await resultsOf({ settings, input }, async (comm, { failureOf, fs, input, sleep }) => {
           await sleep(200);
           const hoard = [];
-          if (comm.rank === input)
+          if (comm.rank === input.short)
             await failureOf(() => {
               for (;;) hoard.push(fs.openSync('/dev/null'));
             });
           comm.barrierSync();
+          if (comm.rank === input.late) await sleep(100);
           const error = await failureOf(() =>
             comm.sendrecv(new Int8Array(1), 1 - comm.rank, new Int8Array(1), 1 - comm.rank),
           );
           hoard.forEach((fd) => fs.closeSync(fd));
           return error;
         });
-        assertBlamed(errors, { size: 2, code: 'ERR_TRANSPORT', ranks: [input], message: /ulimit -n/ });
+        assertBlamed(errors, { size: 2, code: 'ERR_TRANSPORT', ranks: [input.short], message: /ulimit -n/ });
       }
     });
 
