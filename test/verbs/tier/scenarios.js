@@ -99,14 +99,20 @@ export const SCENARIOS = {
 
   async 'a closed communicator leaves no descriptor and no pinned memory'(open) {
     const descriptors = () => readdirSync('/proc/self/fd').length;
+    // Only a process's first init() looks for RDMA ports.
+    await (await open()).close();
+    // A peer that went ahead to its next init() would connect to this rank, and add to its count.
+    const pacer = await open({ transport: 'tcp' });
     await eventually(() => pinnedKiB() === 0, 'memory is pinned');
     const before = descriptors();
+    await pacer.barrier();
     const comm = await open({ sliceSize: SLICE });
     const data = comm.alloc(Int32Array, SLICE);
     await exactAllreduce(comm, data);
     assert.ok(descriptors() > before && pinnedKiB() > 0);
     await comm.close();
     await eventually(() => descriptors() <= before && pinnedKiB() === 0, 'something is left');
+    await pacer.barrier();
     assert.equal(data[0], 1007);
   },
 };
