@@ -97,12 +97,8 @@ export const SCENARIOS = {
     await eventually(async () => (await collect(), pinnedKiB() <= pinned), 'memory is still pinned');
   },
 
-  async 'a closed communicator leaves no descriptor and no pinned memory'(open) {
+  async 'a closed communicator leaves no descriptor and no pinned memory'(open, pacer) {
     const descriptors = () => readdirSync('/proc/self/fd').length;
-    // Only a process's first init() looks for RDMA ports.
-    await (await open()).close();
-    // A peer that went ahead to its next init() would connect to this rank, and add to its count.
-    const pacer = await open({ transport: 'tcp' });
     await eventually(() => pinnedKiB() === 0, 'memory is pinned');
     const before = descriptors();
     await pacer.barrier();
@@ -110,16 +106,16 @@ export const SCENARIOS = {
     const data = comm.alloc(Int32Array, SLICE);
     await exactAllreduce(comm, data);
     assert.ok(descriptors() > before && pinnedKiB() > 0);
+    await pacer.barrier();
     await comm.close();
     await eventually(() => descriptors() <= before && pinnedKiB() === 0, 'something is left');
-    await pacer.barrier();
     assert.equal(data[0], 1007);
   },
 };
 
 /** These break the emulated network. */
 export const EMULATED_SCENARIOS = {
-  async 'a rank has no more queue pairs than its store allows'(open) {
+  async 'a rank has no more queue pairs than its store allows'(open, pacer) {
     const queuePairs = () =>
       JSON.parse(execFileSync('rdma', ['-j', 'resource', 'show', 'qp'])).filter(({ pid }) =>
         existsSync(`/proc/self/task/${pid}`),
@@ -129,8 +125,7 @@ export const EMULATED_SCENARIOS = {
     await Promise.all(parts.map((part, round) => exactAllreduce(part, new Int32Array(16 * SLICE), round)));
     assert.equal(queuePairs().length, 2 * 3);
     assert.ok(parts.some((part) => detailsOf(part).rails[0].evictions > 0));
-    // A peer that closes takes this rank's queue pairs with it, so none may while the other counts.
-    await comm.barrier();
+    await pacer.barrier();
     await Promise.all(parts.slice(0, -1).map((part) => part.close()));
   },
 
@@ -200,14 +195,16 @@ export const EMULATED_SCENARIOS = {
     if (comm.rank === 0) setLoss([1], 100);
     assert.equal((await comm.broadcast(Int32Array.of(comm.rank + 5)))[0], 5);
     if (comm.rank === 0) setLoss([1], 0);
+    else await comm.close();
   },
 
   async 'a link whose only rail stays dead fails after linkRetries, and a new link fails at once, naming both ends'(
     open,
+    pacer,
   ) {
     const settings = { ...IMPATIENT, rails: 1, linkRetries: 1 };
-    const [spare, comm] = [await open({ transport: 'tcp' }), await open(settings)];
-    await onRank0(spare, () => setLoss([0, 1], 100));
+    const comm = await open(settings);
+    await onRank0(pacer, () => setLoss([0, 1], 100));
     await assert.rejects(comm.barrier(), {
       code: 'ERR_TRANSPORT',
       message: /no rail works after 1 retries \(linkRetries\)/,
@@ -221,7 +218,7 @@ export const EMULATED_SCENARIOS = {
       assert.match(message, /no acknowledgement came.*gidIndex/);
       return true;
     });
-    await onRank0(spare, () => setLoss([0, 1], 0));
+    await onRank0(pacer, () => setLoss([0, 1], 0));
   },
 
   async 'a partition that the port is not in is refused by name'(open) {
