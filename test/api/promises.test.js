@@ -59,10 +59,19 @@ describe('bits', () => {
         const ones = new Uint16Array(length).fill(TYPES[dtype].half.encode(1));
         for (const other of [ones, every.map((bits) => bits + 1), every.map((bits) => bits * 40503)]) {
           for (const op of ['sum', 'prod']) {
-            const result = comm.allreduceSync([every, other][comm.rank].slice(), { dtype, op });
             const expected = fold(TYPES[dtype], op, [every, other], length);
-            const wrong = result.findIndex((bits, at) => bits !== expected[at]);
-            assert.equal(wrong, -1, `${dtype} ${op} of ${every[wrong]} and ${other[wrong]}`);
+            // Calls shorter than a vector take the conversions that processors without F16C use.
+            for (const perCall of [length, 7]) {
+              const result = [every, other][comm.rank].slice();
+              for (let at = 0; at < length; at += perCall)
+                comm.allreduceSync(result.subarray(at, at + perCall), { dtype, op });
+              const wrong = result.findIndex((bits, at) => bits !== expected[at]);
+              assert.equal(
+                wrong,
+                -1,
+                `${dtype} ${op} of ${every[wrong]} and ${other[wrong]}, ${perCall} a call`,
+              );
+            }
           }
         }
       }

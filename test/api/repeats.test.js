@@ -57,10 +57,14 @@ for (const settings of [{ transport: 'shm' }, { transport: 'tcp' }, { progress: 
         for (const suffix of ['Sync', '']) {
           const call = (name, ...args) => comm[name + suffix](...args);
           const fresh = () => Uint16Array.of(comm.rank + 2, 0x4000);
-          const { signal } = new AbortController();
           for (const before of [
             () => call('allreduce', fresh(), { op: 'prod', dtype: 'float16', out: fresh() }),
-            () => call('scan', fresh(), { exclusive: true, ...(suffix === '' && { signal }) }),
+            () => call('scan', fresh(), { exclusive: true }),
+            async () => {
+              const controller = new AbortController();
+              await comm.broadcast(fresh(), { signal: controller.signal });
+              controller.abort();
+            },
             () => call('reduce', fresh(), { root: 1 }),
             () => call('allgather', fresh().subarray(comm.rank), { counts: [2, 1] }),
             () => call('allgatherObject', comm.rank),
